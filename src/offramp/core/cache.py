@@ -1,0 +1,58 @@
+"""The disk cache: bytes under a key. Whatever goes wrong with it is a miss, and costs only time."""
+
+import contextlib
+import hashlib
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+SIZE_LIMIT = 256 << 20
+_DIGEST_SIZE = hashlib.sha256().digest_size
+
+
+def folder() -> Path:
+    return Path(os.environ.get("OFFRAMP_CACHE_DIR") or platformdirs.user_cache_dir("offramp"))
+
+
+def cached(key: str, make: Callable[[], bytes]) -> bytes:
+    """What `make` gave for this key, now or in an earlier process."""
+    name = hashlib.sha256(key.encode()).hexdigest()
+    # A first level of folders, so that trimming one of them bounds the whole at little cost.
+    path = folder() / name[0] / f"{name}.entry"
+    with contextlib.suppress(OSError):
+        entry = path.read_bytes()
+        if entry[:_DIGEST_SIZE] == _digest(name, entry[_DIGEST_SIZE:]):
+            return entry[_DIGEST_SIZE:]
+    content = make()
+    with contextlib.suppress(OSError):
+        _store(path, _digest(name, content) + content)
+    return content
+
+
+def _digest(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()
+
+
+def _store(path: Path, entry: bytes) -> None:
+    path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    draft = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}.entry")
+    try:
+        draft.write_bytes(entry)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    if path.name[1] == "0":  # one write in sixteen
+        _trim(path.parent, SIZE_LIMIT // 16)
+
+
+def _trim(bucket: Path, room: int) -> None:
+    """Deletes the oldest entries that do not fit."""
+    entries = [(path.stat(), path) for path in bucket.glob("*.entry")]
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        room -= status.st_size
+        if room < 0:
+            path.unlink()

@@ -1,0 +1,123 @@
+"""The one wrapper round llvmlite: LLVM IR text goes in; machine code, assembly or PTX comes out."""
+
+import functools
+import itertools
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import llvmlite.binding as binding
+
+from offramp.core import cache
+
+NVPTX_TRIPLE = "nvptx64-nvidia-cuda"
+
+_lock = threading.RLock()  # a target machine serves one compilation at a time
+_library_numbers = itertools.count()
+
+
+@dataclass(frozen=True)
+class Machine:
+    """An LLVM target, with the optimisation level to use for it."""
+
+    triple: str
+    cpu: str
+    features: str
+    opt: int = 3
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self.has("avx512vl") else 32 if self.has("avx2") else 16
+
+    def optimized(self, text: str) -> str:
+        with self._module(text) as module:
+            return str(module)
+
+    def assembly(self, text: str) -> str:
+        """Assembly text; for an NVPTX machine, PTX."""
+
+        def make() -> bytes:
+            with self._module(text) as module:
+                return str(_target_machine(self).emit_assembly(module)).encode()
+
+        return cache.cached(self._key("assembly", text), make).decode()
+
+    def object_code(self, text: str, cached: bool = True) -> bytes:
+        def make() -> bytes:
+            with self._module(text) as module:
+                return bytes(_target_machine(self).emit_object(module))
+
+        return cache.cached(self._key("object", text), make) if cached else make()
+
+    def _key(self, kind: str, text: str) -> str:
+        return f"{kind} {binding.llvm_version_info} {self}\n{text}"
+
+    @contextmanager
+    def _module(self, text: str) -> Iterator[Any]:
+        with _lock, binding.create_context() as context, binding.parse_assembly(text, context) as module:
+            machine = _target_machine(self)
+            module.triple = self.triple
+            module.data_layout = str(machine.target_data)
+            module.verify()  # a fault of ours is then an exception, not an abort
+            tuning = binding.create_pipeline_tuning_options(self.opt)
+            # Our own vectoriser has been there already.
+            tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
+            builder = binding.create_pass_builder(machine, tuning)
+            builder.getModulePassManager().run(module, builder)
+            yield module
+
+
+@functools.cache
+def host(opt: int = 3) -> Machine:
+    """This machine's CPU, or the lesser one that OFFRAMP_CPU names."""
+    if name := os.environ.get("OFFRAMP_CPU"):
+        return Machine(binding.get_process_triple(), name, "+avx2" if name == "x86-64-v3" else "", opt)
+    features = binding.get_host_cpu_features().flatten()
+    return Machine(binding.get_process_triple(), binding.get_host_cpu_name(), features, opt)
+
+
+def nvptx(sm: int, ptx_version: int, opt: int = 3) -> Machine:
+    return Machine(NVPTX_TRIPLE, f"sm_{sm}", f"+ptx{ptx_version}", opt)
+
+
+class Library:
+    """Machine code loaded into this process, for as long as this object lives."""
+
+    def __init__(self, code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> None:
+        builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name in exports:
+            builder.export_symbol(name)
+        for name, address in (imports or {}).items():
+            builder.import_symbol(name, address)
+        with _lock:
+            self._tracker = builder.link(_jit(), f"offramp{next(_library_numbers)}")
+
+    def address(self, name: str) -> int:
+        return int(self._tracker[name])
+
+
+@functools.cache
+def _initialize() -> None:
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    binding.initialize_native_asmparser()
+
+
+@functools.cache
+def _target_machine(machine: Machine) -> Any:
+    _initialize()
+    return binding.Target.from_triple(machine.triple).create_target_machine(
+        machine.cpu, machine.features, machine.opt, reloc="pic", codemodel="default"
+    )
+
+
+@functools.cache
+def _jit() -> Any:
+    _initialize()
+    return binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
