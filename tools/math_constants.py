@@ -229,7 +229,7 @@ def asin_(f: Format) -> Polynomial:
 @constant
 def atan_(f: Format) -> Polynomial:
     """(atan(x) - x) / x**3 in x**2, for |x| <= 1."""
-    return f.fit_odd(atan, 1, f.choose(9, 20))
+    return f.fit_odd(atan, 1, f.choose(8, 20))
 
 
 @constant
@@ -255,8 +255,9 @@ def tanh(f: Format) -> Polynomial:
 
 @constant
 def erf_split(f: Format) -> float:
-    """Where erf changes from one polynomial to the other."""
-    return mpf(f.choose(1.125, 1.1875))
+    """Where erf changes polynomial: a point at which the constant term of the far one needs hardly any rounding."""
+    candidates = (mpf(f.choose(1.15625, 1.3125)) + mpf(step) / 2**16 for step in range(64))
+    return min(candidates, key=lambda x: abs(f.split(mpmath.root(erfc(x), 8))[1]))
 
 
 @constant
@@ -278,9 +279,9 @@ def erf_(f: Format) -> Pairs:
         lambda v: 8 * erfc(split + v) ** (1 - power),
         0,
         erf_limit(f) - split,
-        f.choose(7, 17),
+        f.choose(7, 16),
     )
-    return side_by_side(_fit_erf(f, split, f.choose(7, 14)), far)
+    return side_by_side(_fit_erf(f, split, f.choose(7, 15)), far)
 
 
 @constant
@@ -311,14 +312,14 @@ def erfc_far(f: Format) -> Polynomial:
         return (1 + 2 * x) * exp(x * x) * erfc(x) - 1
 
     start, stop = ((x - centre) / (x + centre) for x in (0.5, erfc_limit(f)))
-    return f.fit(function, lambda t: 1 / (1 + function(t)), start, stop, f.choose(9, 22))
+    return f.fit(function, lambda t: 1 / (1 + function(t)), start, stop, f.choose(9, 21))
 
 
 @constant
 def reciprocal_gamma(f: Format) -> tuple[Polynomial, Pairs]:
     """(1 / gamma(1 + r) - 1) / r, for |r| <= 1/2: all terms but the last two, and those in twice the precision."""
     return f.with_wide_head(
-        f.fit(lambda r: (mpmath.rgamma(1 + r) - 1) / r, lambda r: 8, -0.5, 0.5, f.choose(9, 17), 2), 2
+        f.fit(lambda r: (mpmath.rgamma(1 + r) - 1) / r, lambda r: 8, -0.5, 0.5, f.choose(9, 16), 2), 2
     )
 
 
