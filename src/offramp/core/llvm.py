@@ -14,6 +14,7 @@ import llvmlite.binding as binding
 from offramp.core import cache
 
 NVPTX_TRIPLE = "nvptx64-nvidia-cuda"
+VERSION = binding.llvm_version_info
 
 _lock = threading.RLock()  # a target machine serves one compilation at a time
 _library_numbers = itertools.count()
@@ -56,7 +57,7 @@ class Machine:
         return cache.cached(self._key("object", text), make) if cached else make()
 
     def _key(self, kind: str, text: str) -> str:
-        return f"{kind} {binding.llvm_version_info} {self}\n{text}"
+        return f"{kind} {VERSION} {self}\n{text}"
 
     @contextmanager
     def _module(self, text: str) -> Iterator[Any]:

@@ -7,7 +7,7 @@ conversions truncate as C's do, and nothing raises.
 import ctypes
 import functools
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar, overload
 
@@ -34,6 +34,7 @@ class Compilable(NamedTuple):
 
     function: Callable[..., Any]
     options: Options
+    source: Sequence[str] = ()  # the lines of its file, if they were read when it was defined
 
 
 @overload
@@ -85,6 +86,11 @@ class Pointer(Generic[T]):
 
 Address = Pointer[np.uint8]
 
+if typing.TYPE_CHECKING:
+    CInt = int
+else:
+    CInt = np.int32  # compiled code converts to it freely, which type checkers would not allow
+
 
 class Field(NamedTuple):
     """A member of a `Struct`. If `length` is not 0, it is that many elements in place, and `type` points to them."""
@@ -109,7 +115,7 @@ class Struct:
 @functools.cache
 def as_ctypes(kind: Any) -> Any:
     """The ctypes type of the memory that a `Struct` refers to, or of a scalar. Pointers appear as integers."""
-    if not _is_struct(kind):
+    if not is_struct(kind):
         return _field_ctype(kind)
     hints = typing.get_type_hints(kind, include_extras=True)
     members = [(name, _field_ctype(hint)) for name, hint in hints.items()]
@@ -131,7 +137,7 @@ def sizeof(kind: Any) -> int:
     return ctypes.sizeof(as_ctypes(kind))
 
 
-def _is_struct(kind: Any) -> bool:
+def is_struct(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, Struct)
 
 
@@ -139,6 +145,6 @@ def _field_ctype(hint: Any) -> Any:
     if typing.get_origin(hint) is Annotated:
         pointer, length = typing.get_args(hint)
         return _field_ctype(typing.get_args(pointer)[0]) * length
-    if typing.get_origin(hint) is Pointer or _is_struct(hint):
+    if typing.get_origin(hint) is Pointer or is_struct(hint):
         return ctypes.c_uint64
     return np.ctypeslib.as_ctypes_type(np.dtype(hint))

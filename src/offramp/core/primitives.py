@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
+from offramp.core.layouts import Context
 from offramp.core.native import Address, Pointer
 
 T = TypeVar("T")
@@ -147,3 +148,61 @@ def ptx_version() -> int:
 @primitive
 def fastmath() -> bool:
     """Whether the `@jit` function that called this library code has `fastmath=True`. A constant."""
+
+
+@primitive
+def relax() -> None:
+    """Tells the CPU that this thread is spinning."""
+
+
+# A GPU's threads. Blocks and grids are one-dimensional.
+
+
+@primitive
+def thread_index() -> int: ...
+@primitive
+def block_size() -> int: ...
+@primitive
+def block_index() -> int: ...
+@primitive
+def grid_size() -> int: ...
+
+
+@primitive
+def block_barrier(vote: bool) -> bool:
+    """Waits for every thread of the block, and tells whether any voted true."""
+
+
+@primitive
+def warp_barrier(mask: int) -> None: ...
+
+
+@primitive
+def shuffle_xor(mask: int, value: int, lanes: int) -> int:
+    """The 32-bit `value` of the lane whose number is this lane's xor `lanes`."""
+
+
+# For the runtime
+
+
+@primitive
+def context() -> Context:
+    """The calling thread's state. Every function that needs it is handed it by its caller."""
+
+
+@primitive
+def make_array(dtype: Any, data: Address, owner: Address, shape: Any, strides: Any, unit_axis: int | None) -> Any: ...
+
+
+@primitive
+def data_of(array: Any) -> Address: ...
+
+
+@primitive
+def combine(operator: str, first: T, second: T) -> T:
+    """Two partial results of a reduction as one."""
+
+
+@primitive
+def identity(operator: str, kind: type[T]) -> T:
+    """The value that a reduction's partial results start from."""

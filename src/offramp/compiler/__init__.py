@@ -1,0 +1,1 @@
+"""Python functions to machine code and PTX. `pipeline` names the stages, in order."""

@@ -1,0 +1,1 @@
+"""The typed, structured IR that lies between Python and LLVM."""

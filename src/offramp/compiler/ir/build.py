@@ -1,0 +1,195 @@
+"""Writing IR: a builder for statements, and the operations that are made of several primitives."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.types import INT, POINTER, Scalar, Type, element_of, like
+from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, Op, Var, constant, convert, op, parts, select
+from offramp.core.errors import Span
+
+
+class Builder:
+    """Appends statements to `body`, marked with `span`."""
+
+    def __init__(self, span: Span = ir.NOWHERE) -> None:
+        self.body: ir.Body = []
+        self.span = span
+
+    def emit(self, *statements: ir.Statement) -> None:
+        for statement in statements:
+            if statement.span is ir.NOWHERE:
+                statement.span = self.span
+            self.body.append(statement)
+
+    def assign(self, target: Var, value: Expr) -> Var:
+        self.emit(ir.Assign(target, value))
+        return target
+
+    def variable(self, value: Expr, name: str = "") -> Var:
+        return self.assign(Var(value.type, name), value)
+
+    def snapshot(self, value: Expr) -> Expr:
+        """The value as it is now, whatever is assigned later."""
+        return value if isinstance(value, Const) else self.variable(value)
+
+    def once(self, value: Expr) -> Expr:
+        """The value, computed once however often it is used."""
+        return self.variable(value) if isinstance(value, Op) else value
+
+    def load(self, type: Type, source: Expr, indices: tuple[Expr, ...] = ()) -> Var:
+        target = Var(type)
+        self.emit(ir.Load(target, source, indices))
+        return target
+
+    def store(self, pointer: Expr, value: Expr) -> None:
+        self.emit(ir.Store(pointer, (), value))
+
+    def intrinsic(self, name: str, type: Type, *operands: Expr, detail: Any = None) -> Var:
+        target = Var(type)
+        self.emit(ir.Intrinsic((target,), name, operands, detail))
+        return target
+
+    def check(self, condition: Expr, error: ir.MakeError | None, *values: Expr) -> None:
+        if not (isinstance(condition, Const) and condition.value):
+            self.emit(ir.Check(FALSE if isinstance(condition, Const) else condition, error, values))
+
+    def exit_if(self, condition: Expr, label: ir.Label) -> None:
+        self.emit(ir.If(condition, [ir.Exit(label)]))
+
+    @contextmanager
+    def into(self, body: ir.Body) -> Iterator[ir.Body]:
+        outer, self.body = self.body, body
+        try:
+            yield body
+        finally:
+            self.body = outer
+
+    @contextmanager
+    def when(self, condition: Expr, rare: bool = False) -> Iterator[None]:
+        with self.into([]) as then:
+            yield
+        self.emit(*(then if condition == TRUE else [] if condition == FALSE else [ir.If(condition, then, rare=rare)]))
+
+    @contextmanager
+    def loop(self) -> Iterator[ir.Label]:
+        """An endless loop, and the label that leaves it."""
+        label = ir.Label()
+        with self.into([]) as body:
+            yield label
+        self.emit(ir.Block(label, [ir.Loop(body)]))
+
+    def pack(self, values: Sequence[Expr], spare: int = 0) -> Var:
+        """Stack memory that holds the values in slots of 8 bytes, with at least `spare` slots."""
+        slots = self.intrinsic("stack", POINTER, detail=8 * max(slot_count(values), spare, 1))
+        self.store_slots(slots, values)
+        return slots
+
+    def store_slots(self, slots: Expr, values: Sequence[Expr]) -> None:
+        for position, part in enumerate(part for value in values for part in parts(value)):
+            self.store(offset(slots, 8 * position), part)
+
+    def load_slots(self, slots: Expr, variables: Sequence[Var]) -> None:
+        positions = itertools.count(0, 8)
+        for variable in variables:
+            loaded = [self.load(part.type, offset(slots, next(positions))) for part in parts(variable)]
+            self.assign(variable, op("view", *loaded, type=variable.type) if len(loaded) > 1 else loaded[0])
+
+    def inline(self, function: ir.Function, arguments: Sequence[Expr]) -> tuple[Var, ...]:
+        """Copies in a function's body. Library code is then reported at the line that called it."""
+        own = (*function.parameters, *walk.assigned(function.body), *function.results)
+        is_library = function.options.library
+        names = {variable: Var(variable.type, "" if is_library else variable.name) for variable in own}
+        for parameter, argument in zip(function.parameters, arguments, strict=True):
+            self.assign(names[parameter], argument)
+        self.emit(*walk.rename(function.body, names, **({"span": self.span} if is_library else {})))
+        return tuple(names[result] for result in function.results)
+
+
+def slot_count(values: Sequence[Expr]) -> int:
+    return sum(len(parts(value)) for value in values)
+
+
+def offset(pointer: Expr, distance: Expr | int) -> Expr:
+    return op("offset", pointer, distance if isinstance(distance, Expr) else Const(distance))
+
+
+def as_unsigned(value: Expr) -> Expr:
+    return convert(value, like(value.type, Scalar("u", value.scalar.bits)))
+
+
+def is_below(value: Expr, limit: Expr) -> Expr:
+    """`0 <= value < limit`, for a limit that is not negative."""
+    return as_unsigned(value) < as_unsigned(limit)
+
+
+def _safe_divisor(divisor: Expr) -> Expr:
+    """Division traps on 0, and on -1 when it overflows."""
+    traps = divisor.equals(0) if divisor.type.kind == "u" else as_unsigned(divisor + 1) < 2
+    return select(traps, constant(1, divisor.type), divisor)
+
+
+def quotient(dividend: Expr, divisor: Expr) -> Expr:
+    result = op("quotient", dividend, _safe_divisor(divisor))
+    return result if divisor.type.kind == "u" else select(divisor.equals(-1), -dividend, result)
+
+
+def remainder(dividend: Expr, divisor: Expr) -> Expr:
+    return op("remainder", dividend, _safe_divisor(divisor))
+
+
+def shift(name: str, value: Expr, count: Expr) -> Expr:
+    """NumPy's shift: a count that is negative, or the width or more, shifts every bit out."""
+    width = value.scalar.bits
+    shifted = op(name, value, convert(op("min", as_unsigned(count), width - 1), value.type))
+    if name == "shift_right" and value.type.kind == "i":
+        return shifted
+    return select(as_unsigned(count) < width, shifted, 0)
+
+
+def extreme(name: str, first: Expr, second: Expr) -> Expr:
+    """Python's `min` or `max`, which keep the first value unless the second beats it."""
+    if first.type.kind != "f":
+        return op(name, first, second)
+    return select(second < first if name == "min" else second > first, second, first)
+
+
+def all_of(conditions: Sequence[Expr]) -> Expr:
+    middle = len(conditions) // 2  # halving keeps the expression shallow
+    return all_of(conditions[:middle]) & all_of(conditions[middle:]) if middle else (*conditions, TRUE)[0]
+
+
+def trip_count(start: Expr, stop: Expr) -> Expr:
+    return op("max", convert(stop, INT), convert(start, INT)) - start
+
+
+def identity(operator: str, type: Type) -> Const:
+    """The value that a reduction's partial results start from."""
+    element = element_of(type)
+    assert isinstance(element, Scalar)
+    is_float = element.kind == "f"
+    values = {
+        "+": -0.0,
+        "*": 1,
+        "min": math.inf if is_float else element.highest,
+        "max": -math.inf if is_float else element.lowest,
+        "&": -1,
+        "and": 1,
+    }
+    return constant(values.get(operator, 0), type)
+
+
+def combine(operator: str, first: Expr, second: Expr) -> Expr:
+    """Two partial results of a reduction as one."""
+    if operator in ("min", "max"):
+        return extreme(operator, first, second)
+    if operator == "and":
+        return select(first.differs(0), second, first)
+    if operator == "or":
+        return select(first.differs(0), first, second)
+    add, multiply = ("or", "and") if first.type.kind == "b" else ("add", "mul")
+    return op({"+": add, "*": multiply, "&": "and", "|": "or", "^": "xor"}[operator], first, second)

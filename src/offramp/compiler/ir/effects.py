@@ -1,0 +1,64 @@
+"""What running a statement or calling a function can do, beyond assigning variables."""
+
+from collections.abc import Iterable
+
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.primitives import EFFECTS
+from offramp.compiler.ir.values import Expr, Op
+
+CONSTRUCTS = (ir.Region, ir.Spread, ir.Reduce, ir.Privatize, ir.Barrier, ir.Data)
+_FALLIBLE = (ir.Check, ir.Index, ir.Callback, *CONSTRUCTS)
+_PURE = (ir.Assign, ir.If, ir.Block, ir.Exit, ir.Loop, ir.For, ir.Call)
+
+
+def traits(function: ir.Function) -> ir.Traits:
+    """Worked out once, from what the front end made, and then carried through the passes so that all agree."""
+    if function.traits is None:
+        callees = walk.callees(function)
+        everything = [statement for callee in callees for statement in walk.statements(callee.body)]
+        # Only the library's own recursion is known to end.
+        recurses = any(not callee.options.library and walk.is_recursive(callee) for callee in callees)
+        fails = recurses or any(isinstance(statement, _FALLIBLE) for statement in everything)
+        asks = fails or any(mentions(operand, "context") for part in everything for operand in walk.operands(part))
+        is_pure = not asks and all(isinstance(part, _PURE) or _reads_table(part) for part in everything)
+        function.traits = ir.Traits(fails, asks, is_pure)
+    return function.traits
+
+
+def mentions(value: Expr, *names: str) -> bool:
+    """Whether an expression holds one of these operations."""
+    return isinstance(value, Op) and (value.name in names or any(mentions(part, *names) for part in value.operands))
+
+
+def _reads_table(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Load) and mentions(statement.source, "address")
+
+
+def may_fail(body: Iterable[ir.Statement]) -> bool:
+    return any(
+        isinstance(statement, ir.Check | ir.Index | ir.Callback)
+        or (isinstance(statement, ir.Call) and traits(statement.function).may_fail)
+        for statement in walk.statements(body)
+    )
+
+
+def changes_memory(statement: ir.Statement) -> bool:
+    """Of the statement itself, leaving its bodies aside."""
+    match statement:
+        case ir.Store() | ir.Callback():
+            return True
+        case ir.Intrinsic(_, name):
+            return EFFECTS[name].changes_memory
+        case ir.Call(_, function):
+            return not traits(function).is_pure
+    return False
+
+
+def asks_where_it_runs(body: ir.Body) -> bool:
+    """Whether the body could tell how many threads and teams there are."""
+    return any(
+        isinstance(statement, ir.Region | ir.Barrier)
+        or any(mentions(part, "context") for part in walk.operands(statement))
+        for statement in walk.reachable(body)
+    )

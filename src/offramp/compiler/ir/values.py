@@ -1,0 +1,279 @@
+"""The IR's expressions: pure arithmetic on variables and constants. Memory and calls are statements.
+
+Constructors here fold what is constant, so the front end and the passes never see `1 + 1` or `x * 1`.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from offramp.compiler.ir.primitives import OPERATIONS
+from offramp.compiler.ir.types import BOOL, INT, POINTER, Array, Scalar, Type, Vector, element_of, like, machine_type
+
+
+class Expr:
+    """Python's operators build the machine's operations here, with no promotion. `==` compares structure."""
+
+    __slots__ = ("size", "type", "variables")
+    size: int  # in nodes, counting a shared one each time
+    type: Type
+    variables: frozenset["Var"]
+
+    def __add__(self, other: "Expr | float") -> "Expr":
+        return op("add", self, other)
+
+    def __sub__(self, other: "Expr | float") -> "Expr":
+        return op("sub", self, other)
+
+    def __mul__(self, other: "Expr | float") -> "Expr":
+        return op("mul", self, other)
+
+    def __and__(self, other: "Expr | int") -> "Expr":
+        return op("and", self, other)
+
+    def __or__(self, other: "Expr | int") -> "Expr":
+        return op("or", self, other)
+
+    def __lt__(self, other: "Expr | float") -> "Expr":
+        return op("lt", self, other)
+
+    def __le__(self, other: "Expr | float") -> "Expr":
+        return op("le", self, other)
+
+    def __gt__(self, other: "Expr | float") -> "Expr":
+        return op("lt", _operand(other, self.type), self)
+
+    def __ge__(self, other: "Expr | float") -> "Expr":
+        return op("le", _operand(other, self.type), self)
+
+    def __neg__(self) -> "Expr":
+        return op("negate", self)
+
+    def __invert__(self) -> "Expr":
+        return op("xor", self, -1)
+
+    def equals(self, other: "Expr | float") -> "Expr":
+        return op("eq", self, other)
+
+    def differs(self, other: "Expr | float") -> "Expr":
+        return op("ne", self, other)
+
+    @property
+    def scalar(self) -> Scalar:
+        """The type of this number, or of its lanes or elements."""
+        element = element_of(self.type)
+        assert isinstance(element, Scalar)
+        return element
+
+    @property
+    def array(self) -> Array:
+        assert isinstance(self.type, Array)
+        return self.type
+
+
+class Var(Expr):
+    """A mutable local. Its name is only a label, and is empty for a temporary."""
+
+    __slots__ = ("name",)
+    __match_args__ = ("name",)
+
+    def __init__(self, type: Type, name: str = "") -> None:
+        self.type, self.name, self.variables, self.size = type, name, frozenset((self,)), 1
+
+
+class Const(Expr):
+    """A number; for a vector, one number for all lanes or a tuple with one for each."""
+
+    __slots__ = ("value",)
+    __match_args__ = ("value",)
+
+    def __init__(self, value: Any, type: Type = INT) -> None:
+        self.value, self.type, self.variables, self.size = value, type, frozenset(), 1
+
+    def __eq__(self, other: object) -> bool:
+        # By text, since -0.0 is not 0.0 and a NaN is itself.
+        return isinstance(other, Const) and self.type == other.type and repr(self.value) == repr(other.value)
+
+    def __hash__(self) -> int:
+        return hash(repr(self.value))
+
+
+class Op(Expr):
+    __slots__ = ("_hash", "detail", "fast", "name", "operands")
+    __match_args__ = ("name", "operands")
+
+    def __init__(self, name: str, operands: tuple[Expr, ...], type: Type, detail: Any = None, fast: bool = False):
+        self.name, self.operands, self.type, self.detail, self.fast = name, operands, type, detail, fast
+        self.variables = frozenset().union(*[operand.variables for operand in operands])
+        self.size = 1 + sum([operand.size for operand in operands])
+        self._hash = hash((name, operands, detail))
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Op) and self._hash == other._hash and self._key() == other._key())
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def _key(self) -> tuple[Any, ...]:
+        return self.name, self.type, self.detail, self.operands
+
+    def with_operands(self, operands: tuple[Expr, ...], type: Type | None = None) -> Expr:
+        return op(self.name, *operands, type=type or self.type, detail=self.detail, fast=self.fast)
+
+
+TRUE, FALSE, ZERO, ONE, NULL = Const(True, BOOL), Const(False, BOOL), Const(0), Const(1), Const(0, POINTER)
+
+
+def constant(value: Any, type: Type) -> Const:
+    """The value of this type that the machine would hold: integers wrap, and floats are rounded."""
+    element = element_of(type)
+    if not isinstance(element, Scalar):
+        return Const(int(value), type)
+    if element.kind == "b":
+        return Const(bool(value), type)
+    if element.kind == "f":
+        with np.errstate(all="ignore"):
+            return Const(float(element.dtype.type(value)), type)
+    return Const((int(value) - element.lowest) % (1 << element.bits) + element.lowest, type)
+
+
+def _operand(value: Expr | float, type: Type) -> Expr:
+    return value if isinstance(value, Expr) else constant(value, type)
+
+
+def op(name: str, *given: Expr | float, type: Type | None = None, detail: Any = None, fast: bool = False) -> Expr:
+    """An operation, folded if it can be. A Python number takes the type of the first operand."""
+    row = OPERATIONS[name]
+    model = given[0].type if given and isinstance(given[0], Expr) else INT
+    operands = tuple([_operand(operand, model) for operand in given])
+    if type is None:
+        type = like(model, BOOL) if row.compares else model
+    values = [operand.value for operand in operands if isinstance(operand, Const)]
+    if row.fold and len(values) == len(operands) and not any(isinstance(value, tuple) for value in values):
+        with np.errstate(all="ignore"):
+            return constant(row.fold(*values), type)
+    if (simplify := _SIMPLIFIERS.get(name)) and (simpler := simplify(operands, type, detail)) is not None:
+        return simpler if simpler.type == type or name == "convert" else convert(simpler, type)
+    return Op(name, operands, type, detail, fast and type.kind == "f")
+
+
+def convert(value: Expr, type: Type) -> Expr:
+    """C's conversion. A float that does not fit an integer type gives some integer."""
+    return value if value.type == type else op("convert", value, type=type)
+
+
+def select(condition: Expr, if_true: Expr, if_false: Expr | float) -> Expr:
+    return op("select", condition, if_true, _operand(if_false, if_true.type), type=if_true.type)
+
+
+def shape(array: Expr) -> tuple[Expr, ...]:
+    return tuple(op("shape", array, type=INT, detail=axis) for axis in range(array.array.ndim))
+
+
+def strides(array: Expr) -> tuple[Expr, ...]:
+    return tuple(op("stride", array, type=INT, detail=axis) for axis in range(array.array.ndim))
+
+
+def data(array: Expr) -> Expr:
+    return op("data", array, type=POINTER)
+
+
+def owner(array: Expr) -> Expr:
+    return op("owner", array, type=POINTER)
+
+
+def parts(value: Expr) -> tuple[Expr, ...]:
+    """The machine values that make up a value, in the order in which a "view" takes them."""
+    return (data(value), owner(value), *shape(value), *strides(value)) if isinstance(value.type, Array) else (value,)
+
+
+def substitute(value: Expr, replacements: Mapping[Var, Expr]) -> Expr:
+    if isinstance(value, Var):
+        return replacements.get(value, value)
+    if isinstance(value, Op) and any(variable in replacements for variable in value.variables):
+        return value.with_operands(tuple([substitute(operand, replacements) for operand in value.operands]))
+    return value
+
+
+def uncast(value: Expr) -> Expr:
+    """The value under any conversion that leaves its machine type as it was."""
+    match value:
+        case Op("convert", (inner,)) if machine_type(inner.type) == machine_type(value.type):
+            return inner
+    return value
+
+
+Simplifier = Callable[[tuple[Expr, ...], Type, Any], Expr | None]
+
+
+def _with_identity(identity: int, absorbing: int | None = None, commutes: bool = True) -> Simplifier:
+    def simplify(operands: tuple[Expr, ...], type: Type, _: Any) -> Expr | None:
+        if type.kind == "f":
+            return None
+        for other, candidate in (operands, operands[::-1]) if commutes else (operands,):
+            if isinstance(candidate, Const):
+                if candidate.value == constant(identity, candidate.type).value:
+                    return other
+                if absorbing is not None and candidate.value == constant(absorbing, type).value:
+                    return candidate
+        return None
+
+    return simplify
+
+
+def _simplify_select(operands: tuple[Expr, ...], type: Type, _: Any) -> Expr | None:
+    condition, if_true, if_false = operands
+    if isinstance(condition, Const) and not isinstance(condition.value, tuple):
+        return if_true if condition.value else if_false
+    return if_true if if_true == if_false else None
+
+
+def _simplify_convert(operands: tuple[Expr, ...], type: Type, _: Any) -> Expr | None:
+    value = uncast(operands[0])
+    if value.type == type:
+        return value
+    if isinstance(type, Array):
+        return op("view", *parts(value), type=type)
+    if isinstance(value, Const) and not isinstance(value.value, tuple):
+        return constant(value.value if type.kind in "bf" or math.isfinite(value.value) else 0, type)
+    return Op("convert", (value,), type)
+
+
+def _array_part(position: Callable[[Array, int], int]) -> Simplifier:
+    def simplify(operands: tuple[Expr, ...], type: Type, axis: Any) -> Expr | None:
+        array = operands[0]
+        index = position(array.array, axis)
+        if array.array.unit_axis is not None and index == 2 + array.array.ndim + array.array.unit_axis:
+            return Const(array.array.element.size)
+        return array.operands[index] if isinstance(array, Op) and array.name == "view" else None
+
+    return simplify
+
+
+def _simplify_splat(operands: tuple[Expr, ...], type: Type, _: Any) -> Expr | None:
+    assert isinstance(type, Vector)
+    return Const(operands[0].value, type) if isinstance(operands[0], Const) else None
+
+
+def _simplify_any(operands: tuple[Expr, ...], type: Type, _: Any) -> Expr | None:
+    return Const(bool(np.any(operands[0].value)), type) if isinstance(operands[0], Const) else None
+
+
+_SIMPLIFIERS: dict[str, Simplifier] = {
+    "add": _with_identity(0),
+    "sub": _with_identity(0, commutes=False),
+    "mul": _with_identity(1, absorbing=0),
+    "and": _with_identity(-1, absorbing=0),
+    "or": _with_identity(0, absorbing=-1),
+    "offset": _with_identity(0, commutes=False),
+    "select": _simplify_select,
+    "convert": _simplify_convert,
+    "data": _array_part(lambda array, axis: 0),
+    "owner": _array_part(lambda array, axis: 1),
+    "shape": _array_part(lambda array, axis: 2 + axis),
+    "stride": _array_part(lambda array, axis: 2 + array.ndim + axis),
+    "splat": _simplify_splat,
+    "any": _simplify_any,
+}

@@ -1,0 +1,175 @@
+"""Ways to look through statements and to rebuild them. Passes make new statements and leave the old as they were."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.values import FALSE, Expr, Op, Var, substitute
+
+S = TypeVar("S", bound=ir.Statement)
+
+
+def _gather(statement: ir.Statement, fields: tuple[str, ...]) -> list[Any]:
+    found: list[Any] = []
+    for name in fields:
+        value = getattr(statement, name)
+        if isinstance(value, tuple):
+            found += value
+        elif value is not None:
+            found.append(value)
+    return found
+
+
+def operands(statement: ir.Statement) -> list[Expr]:
+    return _gather(statement, statement.READS)
+
+
+def targets(statement: ir.Statement) -> list[Var]:
+    return _gather(statement, statement.WRITES)
+
+
+def bodies(statement: ir.Statement) -> list[ir.Body]:
+    return [getattr(statement, name) for name in statement.BODIES]
+
+
+def uses(statement: ir.Statement) -> frozenset[Var]:
+    """The variables that the statement itself reads, leaving its bodies aside."""
+    return frozenset().union(*[operand.variables for operand in operands(statement)])
+
+
+def statements(body: Iterable[ir.Statement]) -> Iterator[ir.Statement]:
+    """Every statement at any depth, in the order of the text."""
+    pending = list(body)[::-1]
+    while pending:
+        statement = pending.pop()
+        yield statement
+        for name in reversed(statement.BODIES):
+            pending += reversed(getattr(statement, name))
+
+
+def find(body: Iterable[ir.Statement], kind: type[S]) -> list[S]:
+    return [statement for statement in statements(body) if isinstance(statement, kind)]
+
+
+def contains(body: Iterable[ir.Statement], *kinds: type[ir.Statement]) -> bool:
+    return any(isinstance(statement, kinds) for statement in statements(body))
+
+
+def assigned(body: Iterable[ir.Statement]) -> dict[Var, None]:
+    """The variables that the body assigns, as a set with a repeatable order."""
+    return dict.fromkeys(target for statement in statements(body) for target in targets(statement))
+
+
+def subexpressions(value: Expr) -> Iterator[Expr]:
+    yield value
+    if isinstance(value, Op):
+        for operand in value.operands:
+            yield from subexpressions(operand)
+
+
+def expressions(body: Iterable[ir.Statement]) -> Iterator[Expr]:
+    for statement in statements(body):
+        for operand in operands(statement):
+            yield from subexpressions(operand)
+
+
+def in_order_of_use(variables: Iterable[Var], body: ir.Body) -> list[Var]:
+    """Those of the variables that the body reads. Sets of variables have no repeatable order; generated code must."""
+    wanted = set(variables)
+    return list(dict.fromkeys(value for value in expressions(body) if isinstance(value, Var) and value in wanted))
+
+
+def escapes(body: ir.Body) -> set[ir.Label]:
+    """The labels outside the body that it can exit to."""
+    return {exit.label for exit in find(body, ir.Exit)} - {block.label for block in find(body, ir.Block)}
+
+
+def never_ends(body: ir.Body) -> bool:
+    """Whether control cannot run off the end of the body."""
+    match body:
+        case [*_, ir.Exit() | ir.Loop()]:
+            return True
+        case [*_, ir.Check(condition)]:
+            return condition == FALSE
+        case [*_, ir.If(_, then, otherwise)]:
+            return never_ends(then) and never_ends(otherwise)
+    return False
+
+
+def _mapped(statement: ir.Statement, fields: tuple[str, ...], change: Callable[[Any], Any]) -> dict[str, Any]:
+    changes = {}
+    for name in fields:
+        value = getattr(statement, name)
+        if value is not None:
+            changes[name] = tuple(map(change, value)) if isinstance(value, tuple) else change(value)
+    return changes
+
+
+def map_operands(statement: S, change: Callable[[Expr], Expr]) -> S:
+    return replace(statement, **_mapped(statement, statement.READS, change))
+
+
+def map_targets(statement: S, change: Callable[[Var], Var]) -> S:
+    return replace(statement, **_mapped(statement, statement.WRITES, change))
+
+
+def map_bodies(statement: S, change: Callable[[ir.Body], ir.Body]) -> S:
+    return replace(statement, **_mapped(statement, statement.BODIES, change)) if statement.BODIES else statement
+
+
+def rewrite(body: ir.Body, change: Callable[[Any], ir.Body | None]) -> ir.Body:
+    """Replaces statements, innermost first. Where `change` gives None the statement stays."""
+    result: ir.Body = []
+    for statement in body:
+        statement = map_bodies(statement, lambda inner: rewrite(inner, change))
+        replacement = change(statement)
+        result += [statement] if replacement is None else replacement
+    return result
+
+
+def rename(body: ir.Body, names: Mapping[Var, Var], **changes: Any) -> ir.Body:
+    """A copy with other variables and labels of its own, and with `changes` made to every statement."""
+    labels = {block.label: ir.Label() for block in find(body, ir.Block)}
+
+    def new(variable: Var) -> Var:
+        return names.get(variable, variable)
+
+    def copy(statement: ir.Statement) -> ir.Body:
+        fields = _mapped(statement, statement.READS, lambda value: substitute(value, names))
+        fields |= _mapped(statement, statement.WRITES, new)
+        match statement:
+            case ir.Block(label) | ir.Exit(label):
+                fields["label"] = labels.get(label, label)
+            case ir.For() | ir.Spread():
+                fields["accumulators"] = tuple(ir.Accumulator(new(v), how) for v, how in statement.accumulators)
+            case ir.Region():
+                fields["shared"] = tuple(map(new, statement.shared))
+            case ir.Offload():
+                fields["returned"] = tuple(map(new, statement.returned))
+        return [replace(statement, **fields, **changes)]
+
+    return rewrite(body, copy)
+
+
+def callees(function: ir.Function) -> list[ir.Function]:
+    """The function, and all that it may call."""
+    found = {function: None}
+    pending = [function]
+    while pending:
+        for call in find(pending.pop().body, ir.Call):
+            if call.function not in found:
+                found[call.function] = None
+                pending.append(call.function)
+    return list(found)
+
+
+def is_recursive(function: ir.Function) -> bool:
+    return any(call.function is function for callee in callees(function) for call in find(callee.body, ir.Call))
+
+
+def reachable(body: ir.Body) -> Iterator[ir.Statement]:
+    """Every statement of the body and of what it may call."""
+    yield from statements(body)
+    for function in dict.fromkeys(callee for call in find(body, ir.Call) for callee in callees(call.function)):
+        yield from statements(function.body)

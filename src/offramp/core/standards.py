@@ -1,0 +1,18 @@
+"""`omp` and `acc`, the names under which users write directives."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Standard:
+    """Called with a directive's text, in a `with` or alone. In code that is not compiled it does nothing."""
+
+    name: str
+
+    def __call__(self, directive: str, /) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+omp = Standard("OpenMP")
+acc = Standard("OpenACC")
