@@ -1,0 +1,214 @@
+"""What the threads of a GPU block do together. Every thread of the block calls each of these, at the same place.
+
+Blocks are whole warps. Threads beyond the number that a region asked for stay idle, but take part here.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from offramp.core.layouts import Failure
+from offramp.core.native import Address, Pointer, native
+from offramp.core.primitives import (
+    atomic_add,
+    block_barrier,
+    block_index,
+    block_size,
+    combine,
+    context,
+    data_of,
+    fence,
+    from_bits,
+    grid_size,
+    identity,
+    make_array,
+    quotient,
+    reinterpret,
+    remainder,
+    shuffle_xor,
+    stack,
+    team_memory,
+    thread_index,
+    to_bits,
+    warp_barrier,
+)
+from offramp.core.targets import MAX_BLOCK_SIZE, WARP_SIZE
+from offramp.devlib.arrays import dense_strides, fill
+
+_ALL_LANES = -1
+_LANE_DISTANCES = (16, 8, 4, 2, 1)
+
+
+@native(inline=True)
+def begin(failure: Failure, thread_limit: int) -> None:
+    """Sets up a kernel's thread as the lone thread of its team."""
+    own = context()
+    own.team_num, own.num_teams = int(block_index()), int(grid_size())
+    own.max_threads = own.thread_limit = thread_limit
+    own.failure, own.stack_base = failure, reinterpret(int, stack(Address))
+    become(0, 1)
+
+
+@native(inline=True)
+def become(thread_num: int, num_threads: int) -> None:
+    own = context()
+    own.thread_num, own.num_threads, own.in_parallel = thread_num, num_threads, num_threads > 1
+
+
+@native(inline=True)
+def swap_identity(of_team: bool, number: int, count: int) -> tuple[int, int]:
+    """Changes which team or thread this is, and of how many. Gives what it was."""
+    own = context()
+    if of_team:
+        old = own.team_num, own.num_teams
+        own.team_num, own.num_teams = number, count
+    else:
+        old = own.thread_num, own.num_threads
+        own.thread_num, own.num_threads = number, count
+    return old
+
+
+@native(inline=True)
+def threads_for(count: int) -> int:
+    """How many threads a parallel region gets. A count of 0 asks for the default."""
+    own = context()
+    return min(count or own.max_threads, own.thread_limit)
+
+
+@native(inline=True)
+def grid_position(among_teams: bool, among_threads: bool, in_order: bool, total: int) -> tuple[int, int]:
+    """This thread's first iteration and its step. Neighbouring threads get neighbouring iterations."""
+    own = context()
+    first, step = (own.team_num, own.num_teams) if among_teams else (0, 1)
+    if among_threads:
+        first, step = first * own.num_threads + own.thread_num, step * own.num_threads
+    return (0 if first == 0 else total, 1) if in_order else (first, step)
+
+
+@native(inline=True)
+def any_thread(vote: bool) -> bool:
+    """A barrier, which also tells whether any thread voted true."""
+    warp_barrier(_ALL_LANES)  # lanes that took different paths must be together again for the block's barrier
+    return block_barrier(vote)
+
+
+@native(inline=True)
+def _exchange(value: Any, distance: int) -> Any:
+    is_float = isinstance(value, (np.float32, np.float64))
+    bits = to_bits(value) if is_float else value
+    other: Any = shuffle_xor(_ALL_LANES, bits, distance)
+    if value.itemsize == 8:
+        other = np.int64(shuffle_xor(_ALL_LANES, bits >> 32, distance)) << 32 | np.int64(np.uint32(other))
+    return from_bits(other) if is_float else type(value)(other)
+
+
+@native(inline=True)
+def _reduce_warp(value: Any, operator: str) -> Any:
+    warp_barrier(_ALL_LANES)
+    for distance in _LANE_DISTANCES:
+        value = combine(operator, value, _exchange(value, distance))
+    return value
+
+
+@native(inline=True)
+def reduce_block(value: Any, operator: str, pointer: Any) -> Any:
+    """All threads' values combined, in thread 0. `pointer` is the type that points to one."""
+    thread = thread_index()
+    value = _reduce_warp(value, operator)
+    slots = team_memory(pointer, MAX_BLOCK_SIZE // WARP_SIZE)
+    if thread % WARP_SIZE == 0:
+        slots[thread // WARP_SIZE] = value
+    any_thread(False)
+    if thread < WARP_SIZE:
+        value = _reduce_warp(
+            slots[thread] if thread < block_size() // WARP_SIZE else identity(operator, type(value)), operator
+        )
+    return value
+
+
+@native(inline=True)
+def _is_last_block(arrivals: Pointer[int]) -> bool:
+    """True in the block that gets here last, which may then read what thread 0 of any other wrote before."""
+    is_last = False
+    if thread_index() == 0:
+        fence()
+        is_last = atomic_add(arrivals, 1) == grid_size() - 1
+        fence()
+    return any_thread(is_last)
+
+
+@native(inline=True)
+def reduce_grid(value: Any, operator: str, pointer: Any, scratch: Address, arrivals: Pointer[int]) -> tuple[Any, bool]:
+    """Thread 0's values of all blocks combined, and whether this is the one thread that has the result.
+
+    The last block to arrive adds them up in a fixed order, so no block waits and the result is repeatable.
+    """
+    slots = reinterpret(pointer, scratch)
+    if thread_index() == 0:
+        slots[block_index()] = value
+    if not _is_last_block(arrivals):
+        return value, False
+    value = identity(operator, type(value))
+    block = thread_index()
+    while block < grid_size():
+        value = combine(operator, value, slots[block])
+        block += block_size()
+    return reduce_block(value, operator, pointer), thread_index() == 0
+
+
+@native(inline=True)
+def own_copy(total: Any, operator: str, scratch: Address) -> Any:
+    """This thread's copy of a reduction's array. The copies are interleaved, so that warps read them together."""
+    threads = int(grid_size()) * int(block_size())
+    data = scratch + (int(block_index()) * int(block_size()) + int(thread_index())) * total.itemsize
+    strides = dense_strides(total.shape, threads * total.itemsize, "C")
+    partial = make_array(total.dtype, data, reinterpret(Address, 0), total.shape, strides, None)
+    fill(partial, identity(operator, total.dtype.type))
+    return partial
+
+
+@native(inline=True)
+def reduce_copies(total: Any, operator: str, pointer: Any, scratch: Address, arrivals: Pointer[int] | None) -> None:
+    """Folds the block's copies into `total`; or, given a counter of arrivals, those of every block."""
+    size, blocks = int(block_size()), int(grid_size())
+    copies = reinterpret(pointer, scratch)
+    any_thread(False)
+    for element in range(int(thread_index()), total.size, size):
+        first = copies + (element * blocks + int(block_index())) * size
+        first[0] = _fold_run(first, size, 1, operator)
+        if arrivals is None:
+            _fold_element(total, element, first[0], operator, pointer)
+    if arrivals is not None:
+        any_thread(False)
+        if _is_last_block(arrivals):
+            for element in range(int(thread_index()), total.size, size):
+                value = _fold_run(copies + element * blocks * size, blocks, size, operator)
+                _fold_element(total, element, value, operator, pointer)
+
+
+@native(inline=True)
+def _fold_run(first: Any, count: int, step: int, operator: str) -> Any:
+    value = first[0]
+    for position in range(1, count):
+        value = combine(operator, value, first[position * step])
+    return value
+
+
+@native(inline=True)
+def _fold_element(total: Any, element: int, value: Any, operator: str, pointer: Any) -> None:
+    """`element` counts in C order."""
+    address = data_of(total)
+    for size, stride in zip(total.shape[::-1], total.strides[::-1], strict=True):
+        address += remainder(element, size) * stride
+        element = quotient(element, size)
+    place = reinterpret(pointer, address)
+    place[0] = combine(operator, place[0], value)
+
+
+@native(inline=True)
+def add_compensated(total: float, error: float, term: float) -> tuple[float, float]:
+    """One step of Kahan's sum, which keeps a long float32 sum accurate with no float64."""
+    corrected = term - error
+    new_total = total + corrected
+    new_error = (new_total - total) - corrected
+    return new_total, new_error if abs(new_error) < np.inf else type(term)(0)

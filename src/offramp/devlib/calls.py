@@ -1,0 +1,277 @@
+"""The way from Python into compiled code: one C function, driven by a table for each compiled form.
+
+It matches the arguments and captured values against the table's patterns, unboxing them into slots. If one does not
+match, the call goes to the next table, and in the end to Python, which compiles a form that will.
+"""
+
+from __future__ import annotations
+
+import enum
+import sys
+
+import numpy as np
+
+from offramp.core.layouts import NO_FAILURE, Context, Failure, Runtime, Team
+from offramp.core.native import Address, CInt, Pointer, Struct, native
+from offramp.core.primitives import call_address, function_address, reinterpret, stack
+from offramp.devlib import cpython as api
+from offramp.devlib.arrays import release
+from offramp.devlib.cpython import Boxed, NumpyArray, Object
+from offramp.devlib.pool import MAX_THREADS
+
+MAX_SLOTS = 2048
+_SWAPPED = ord(">" if sys.byteorder == "little" else "<")
+
+
+class Kind(enum.IntEnum):
+    SAME = enum.auto()  # that very object
+    EQUAL = enum.auto()
+    BOOL = enum.auto()
+    INT = enum.auto()
+    FLOAT = enum.auto()
+    SCALAR = enum.auto()
+    ARRAY = enum.auto()
+    TUPLE = enum.auto()  # the patterns of its items follow
+
+
+class Holder(enum.IntEnum):
+    DICT = enum.auto()
+    CELL = enum.auto()
+    OBJECT = enum.auto()
+    CONTEXT = enum.auto()
+
+
+class Pattern(Struct):
+    kind: int
+    model: Object  # the constant; else the class of an argument, or the dtype of a result
+    size: int  # of a tuple, or of a number in bytes
+    letter: int  # an array's kind of element
+    ndim: int
+    unit_axis: int
+    flags: int
+
+
+class Source(Struct):
+    """Where a captured value is found."""
+
+    kind: int
+    holder: Object
+    name: Object
+
+
+class Table(Struct):
+    argument_count: int
+    source_count: int
+    sources: Source
+    inputs: Pattern
+    result: Pattern
+    code: Address
+    runtime: Runtime
+    program: Object
+    explain_failure: Object
+    absent: Object
+    array_class: Object
+    numpy: Pointer[Address]
+
+
+class _Cursor(Struct):
+    pattern: Pattern
+    slot: Pointer[int]
+
+
+@native
+def enter(chain: Object, arguments: Pointer[Object], count: int, keywords: Object) -> Object:
+    """A METH_FASTCALL function. `chain` holds the table's address and what to call instead."""
+    table = reinterpret(Table, api.PyLong_AsVoidPtr(api.PyTuple_GetItem(chain, 0)))
+    slots, held = stack(Pointer[int], MAX_SLOTS), stack(Pointer[Object], MAX_SLOTS)
+    cursor = stack(_Cursor)
+    cursor.pattern, cursor.slot = table.inputs, slots
+    matches = count == table.argument_count and not keywords
+    for position in range(count):
+        matches = matches and _unbox(arguments[position], cursor)
+    fetched = 0
+    while matches and fetched < table.source_count:
+        # Held until the end, since another thread may rebind a captured array.
+        held[fetched] = _fetch(table.sources + fetched, table.absent)
+        matches = _unbox(held[fetched], cursor)
+        fetched += 1
+    result = _run(table, slots, cursor) if matches else reinterpret(Object, 0)
+    for position in range(fetched):
+        api.Py_DecRef(held[position])
+    return result if matches else api.PyObject_Vectorcall(api.PyTuple_GetItem(chain, 1), arguments, count, keywords)
+
+
+@native
+def _run(table: Table, slots: Pointer[int], cursor: _Cursor) -> Object:
+    own = stack(Context)
+    own.thread_num = own.team_num = own.barriers = own.turns = 0
+    own.num_threads = own.num_teams = 1
+    own.team = own.league = reinterpret(Team, 0)
+    own.max_threads, own.thread_limit, own.in_parallel = table.runtime.max_threads, MAX_THREADS, False
+    own.runtime, own.program = table.runtime, reinterpret(Address, table.program)
+    own.stack_base, own.failure = reinterpret(int, own), stack(Failure)
+    own.failure.site[0] = NO_FAILURE
+    thread_state = api.PyEval_SaveThread()
+    failed = call_address(table.code, bool, own, slots)
+    api.PyEval_RestoreThread(thread_state)
+    if failed:
+        _raise(table, own.failure)
+        return reinterpret(Object, 0)
+    cursor.pattern, cursor.slot = table.result, slots
+    return _box(table, cursor)
+
+
+@native(cold=True)
+def _raise(table: Table, failure: Failure) -> None:
+    address = api.PyLong_FromLongLong(reinterpret(int, failure))
+    error = api.PyObject_CallOneArg(table.explain_failure, address) if address else address
+    if error:
+        api.PyErr_SetObject(error.type, error)
+    api.Py_DecRef(error)
+    api.Py_DecRef(address)
+
+
+@native
+def _fetch(source: Source, absent: Object) -> Object:
+    """A new reference."""
+    if source.kind == Holder.DICT:
+        found = api.PyDict_GetItemWithError(source.holder, source.name) or absent
+    elif source.kind == Holder.CELL:
+        found = reinterpret(Pointer[Object], reinterpret(Boxed, source.holder).content)[0] or absent
+    else:
+        place = stack(Pointer[Object])
+        if source.kind == Holder.OBJECT:
+            place[0] = api.PyObject_GetAttr(source.holder, source.name)
+        else:
+            api.PyContextVar_Get(source.holder, absent, place)
+        if place[0]:
+            return place[0]
+        api.PyErr_Clear()
+        found = absent
+    api.Py_IncRef(found)
+    return found
+
+
+@native
+def _unbox(thing: Object, cursor: _Cursor) -> bool:
+    pattern, slot = cursor.pattern, cursor.slot
+    cursor.pattern += 1
+    if pattern.kind == Kind.SAME:
+        return thing == pattern.model
+    if pattern.kind == Kind.EQUAL:
+        return thing == pattern.model or (
+            thing.type == pattern.model.type and api.PyObject_RichCompareBool(thing, pattern.model, api.EQUAL) == 1
+        )
+    if thing.type != pattern.model:
+        return False
+    if pattern.kind == Kind.ARRAY:
+        cursor.slot += 2 + 2 * pattern.ndim
+        return unbox_array(reinterpret(NumpyArray, thing), pattern, slot)
+    if pattern.kind == Kind.TUPLE:
+        matches = api.PyTuple_Size(thing) == pattern.size
+        for position in range(pattern.size):
+            matches = matches and _unbox(api.PyTuple_GetItem(thing, position), cursor)
+        return matches
+    cursor.slot += 1
+    if pattern.kind == Kind.INT:
+        overflow = stack(Pointer[CInt])
+        slot[0] = api.PyLong_AsLongLongAndOverflow(thing, overflow)
+        return overflow[0] == 0
+    content = reinterpret(Boxed, thing).content
+    if pattern.kind == Kind.BOOL:
+        slot[0] = api.PyObject_IsTrue(thing)
+    elif pattern.size == 8:
+        slot[0] = reinterpret(Pointer[int], content)[0]
+    else:
+        slot[0] = 0
+        for position in range(pattern.size):
+            slot[0] |= int(content[position]) << 8 * position
+    return True
+
+
+@native(inline=True)
+def unbox_array(array: NumpyArray, pattern: Pattern, slot: Pointer[int]) -> bool:
+    dtype = array.dtype
+    if dtype.kind != pattern.letter or dtype.size != pattern.size or dtype.byte_order == _SWAPPED:
+        return False
+    if array.ndim != pattern.ndim or array.flags & (api.ARRAY_ALIGNED | api.ARRAY_WRITEABLE) != pattern.flags:
+        return False
+    slot[0], slot[1] = reinterpret(int, array.data), reinterpret(int, array) + 1
+    unit_axis = -1
+    for axis in range(pattern.ndim):
+        slot[2 + axis], slot[2 + pattern.ndim + axis] = array.shape[axis], array.strides[axis]
+        if array.strides[axis] == pattern.size:
+            unit_axis = axis
+    return unit_axis == pattern.unit_axis
+
+
+@native
+def _box(table: Table, cursor: _Cursor) -> Object:
+    pattern, slot = cursor.pattern, cursor.slot
+    cursor.pattern += 1
+    if pattern.kind == Kind.SAME:
+        api.Py_IncRef(pattern.model)
+        return pattern.model
+    if pattern.kind == Kind.TUPLE:
+        return _box_tuple(table, pattern.size, cursor)
+    if pattern.kind == Kind.ARRAY:
+        cursor.slot += 2 + 2 * pattern.ndim
+        return _box_array(table, pattern, slot)
+    cursor.slot += 1
+    if pattern.kind == Kind.SCALAR:
+        return call_address(table.numpy[api.NUMPY_SCALAR], Object, slot, pattern.model, 0)
+    if pattern.kind == Kind.FLOAT:
+        return api.PyFloat_FromDouble(reinterpret(Pointer[float], slot)[0])
+    if pattern.kind == Kind.BOOL:
+        return api.PyBool_FromLong(int(reinterpret(Pointer[np.uint8], slot)[0]))
+    return api.PyLong_FromLongLong(slot[0])
+
+
+@native
+def _box_tuple(table: Table, size: int, cursor: _Cursor) -> Object:
+    items = api.PyTuple_New(size)
+    for position in range(size):
+        item = _box(table, cursor)  # even after a failure, so that every array is freed
+        if items and item:
+            api.PyTuple_SetItem(items, position, item)
+        else:
+            api.Py_DecRef(items or item)
+            items = reinterpret(Object, 0)
+    return items
+
+
+@native
+def _box_array(table: Table, pattern: Pattern, slot: Pointer[int]) -> Object:
+    data, owner, shape, strides = slot[0], slot[1], slot + 2, slot + (2 + pattern.ndim)
+    if owner & 1:
+        base = reinterpret(Object, owner - 1)
+        api.Py_IncRef(base)
+        if _is_whole(reinterpret(NumpyArray, base), pattern.ndim, slot):
+            return base
+    else:
+        base = api.PyCapsule_New(reinterpret(Address, owner), 0, function_address(_release_capsule))
+        if not base:
+            release(reinterpret(Address, owner))
+            return base
+    api.Py_IncRef(pattern.model)
+    ndim, flags = CInt(pattern.ndim), CInt(pattern.flags & api.ARRAY_WRITEABLE)
+    make = table.numpy[api.NUMPY_NEW_FROM_DESCR]
+    array = call_address(make, Object, table.array_class, pattern.model, ndim, shape, strides, data, flags, 0)
+    if array:
+        call_address(table.numpy[api.NUMPY_SET_BASE_OBJECT], CInt, array, base)
+    else:
+        api.Py_DecRef(base)
+    return array
+
+
+@native(inline=True)
+def _is_whole(array: NumpyArray, ndim: int, slot: Pointer[int]) -> bool:
+    is_same = reinterpret(int, array.data) == slot[0] and array.ndim == ndim
+    for axis in range(ndim):
+        is_same = is_same and array.shape[axis] == slot[2 + axis] and array.strides[axis] == slot[2 + ndim + axis]
+    return is_same
+
+
+@native
+def _release_capsule(capsule: Object) -> None:
+    release(api.PyCapsule_GetPointer(capsule, 0))

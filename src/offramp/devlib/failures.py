@@ -1,0 +1,32 @@
+"""Recording why compiled code has to stop."""
+
+from offramp.core.layouts import NO_FAILURE, Failure
+from offramp.core.native import Address, Pointer, native
+from offramp.core.primitives import arch, call_address, compare_exchange, context, reinterpret, stack
+
+CPU_STACK_ALLOWANCE = 4 << 20
+GPU_STACK_ALLOWANCE = 8 << 10
+
+
+@native(inline=True)
+def claim(site: int) -> Address:
+    """Where to put the values for this check's message; null if another thread of the GPU has failed first."""
+    failure: Failure = context().failure
+    if arch() == 0:
+        failure.site[0] = site
+    elif compare_exchange(failure.site, NO_FAILURE, site) != NO_FAILURE:
+        return reinterpret(Address, 0)
+    return reinterpret(Address, failure.values)
+
+
+@native(inline=True)
+def has_stack_left() -> bool:
+    used = abs(context().stack_base - reinterpret(int, stack(Pointer[int])))
+    return used < (GPU_STACK_ALLOWANCE if arch() else CPU_STACK_ALLOWANCE)
+
+
+@native(inline=True)
+def call_python(site: int, slots: Address) -> bool:
+    """Has the runtime serve a request, and tells whether that went well."""
+    own = context()
+    return call_address(own.runtime.serve, bool, own.program, site, slots, own.failure)
