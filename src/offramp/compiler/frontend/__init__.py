@@ -1,0 +1,1 @@
+"""Python functions to typed IR. `functions` is the way in."""

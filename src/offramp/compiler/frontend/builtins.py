@@ -1,0 +1,134 @@
+"""Python's built-in functions, and NumPy's that only ask about types."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from offramp.compiler.frontend import conversions, operators
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.registry import implements
+from offramp.compiler.frontend.values import NONE, Static, Value, as_tuple, describe, from_python, leaves, type_of
+from offramp.compiler.ir.build import extreme
+from offramp.compiler.ir.types import BOOL, FLOAT, INT, Array
+from offramp.compiler.ir.values import ZERO, Const, Expr, convert, op, shape
+from offramp.devlib import numbers
+
+
+@implements(len)
+def _len(emit: Emitter, sized: Value, /) -> Expr:
+    match as_tuple(sized):
+        case tuple() as items:
+            return Const(len(items))
+        case Expr(type=Array(ndim=ndim)) as array if ndim:
+            return shape(array)[0]
+    raise emit.error(f"{describe(type_of(sized))} has no length", "pass an array or a tuple")
+
+
+@implements(abs)
+def absolute(emit: Emitter, x: Value, /) -> Expr:
+    number = emit.number(x, "the argument")
+    if number.type == BOOL:
+        return convert(number, INT)
+    return number if number.type.kind in "bu" else op("abs", emit.stored(number))
+
+
+def _extreme(name: str, emit: Emitter, *candidates: Value) -> Expr:
+    items = as_tuple(candidates[0]) if len(candidates) == 1 else candidates
+    if not (isinstance(items, tuple) and items):
+        raise emit.error(f"{name} takes several numbers, or a tuple of them", "write a loop")
+    given = [emit.number(item, f"an argument of {name}") for item in items]
+    if emit.checks:  # the result is one argument or another, as where paths join
+        common = conversions.joined_type(emit, given, "the result")
+        given = list(leaves(tuple(conversions.widen(emit, number, common) for number in given)))
+    else:
+        given = conversions.promoted(emit, given)
+    return functools.reduce(lambda best, number: extreme(name, emit.once(best), emit.once(number)), given)
+
+
+implements(min)(functools.partial(_extreme, "min"))
+implements(max)(functools.partial(_extreme, "max"))
+
+
+@implements(sum)
+def _sum(emit: Emitter, items: Value, /, start: Value = ZERO) -> Expr:
+    if not isinstance(items := as_tuple(items), tuple):
+        raise emit.error(f"sum of {describe(type_of(items))} is not supported", "write a loop")
+    terms = [emit.number(item, "a term") for item in (start, *items)]
+    return functools.reduce(functools.partial(operators.arithmetic, emit, "+"), terms)
+
+
+@implements(round)
+def _round(emit: Emitter, number: Value, ndigits: Value = NONE) -> Expr:
+    x = emit.number(number, "the argument")
+    if ndigits == NONE:
+        return conversions.cast(emit, op("rint", x) if x.type.kind == "f" else x, INT)
+    digits = conversions.integer(emit, ndigits, "the number of digits")
+    if x.type.kind != "f":
+        rounded = emit.compute(numbers.round_integer, convert(x, INT), digits)
+        return rounded if x.scalar.weak else conversions.cast(emit, rounded, x.scalar)
+    emit.require(op("abs", digits) <= 22, ValueError, "round takes at most 22 digits, not {}", digits)
+    return convert(emit.compute(numbers.round_float, x, digits, Const(x.type == FLOAT, BOOL)), x.type)
+
+
+@implements(divmod)
+def _divmod(emit: Emitter, x: Value, y: Value, /) -> Value:
+    dividend, divisor = (emit.once(emit.number(value, "an argument")) for value in (x, y))
+    return tuple(operators.arithmetic(emit, symbol, dividend, divisor) for symbol in ("//", "%"))
+
+
+@implements(pow)
+def _pow(emit: Emitter, base: Value, exp: Value) -> Expr:
+    return operators.arithmetic(emit, "**", emit.number(base, "the base"), emit.number(exp, "the exponent"))
+
+
+def number_from_text(emit: Emitter, value: Value) -> Expr:
+    """The argument of a cast, which may be written `float("inf")`."""
+    if isinstance(value, Static) and isinstance(value.value, str):
+        try:
+            return Const(float(value.value), FLOAT)
+        except ValueError as error:
+            raise emit.error(str(error), "pass a number") from None
+    return emit.number(value, "the argument")
+
+
+def _python_class(value: Value) -> type:
+    match value:
+        case Static(thing):
+            return type(thing)
+        case Expr(type=Array()):
+            return np.ndarray
+        case Expr():
+            numpy_class: type = value.scalar.dtype.type
+            return type(numpy_class(0).item()) if value.scalar.weak else numpy_class
+    return tuple
+
+
+@implements(type)
+def _type(emit: Emitter, value: Value, /) -> Value:
+    return Static(_python_class(value))
+
+
+@implements(isinstance)
+def _isinstance(emit: Emitter, value: Value, classes: Value, /) -> Value:
+    return _evaluated(issubclass, emit, Static(_python_class(value)), classes)
+
+
+def _evaluated(function: Any, emit: Emitter, *arguments: Value) -> Value:
+    """A call that Python makes for us, at compile time."""
+
+    def known(value: Value) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(known, value))
+        if not isinstance(value, Static):
+            raise emit.error(f"a type is needed here, not {describe(type_of(value))}", "pass a type, or x.dtype")
+        return value.value
+
+    try:
+        return from_python(function(*map(known, arguments)))
+    except (TypeError, ValueError) as error:
+        raise emit.error(str(error), "pass a NumPy type") from None
+
+
+for _function in (np.dtype, np.finfo, np.iinfo):
+    implements(_function)(functools.partial(_evaluated, _function))

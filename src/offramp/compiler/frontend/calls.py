@@ -1,0 +1,97 @@
+"""Calls: to `@jit` and library functions, to C, and to the functions that the registry knows."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from offramp.compiler.frontend import builtins, conversions, creation, mathematics, primitives, sequences  # noqa: F401
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.pointers import annotated_type
+from offramp.compiler.frontend.registry import handler_for
+from offramp.compiler.frontend.scope import Scope
+from offramp.compiler.frontend.values import NONE, Static, Value, describe, scalar_type, type_of
+from offramp.compiler.ir.values import ZERO, Expr, convert
+from offramp.core.errors import CompileError
+from offramp.core.native import Extern
+from offramp.core.standards import Standard
+
+_signature = functools.lru_cache(maxsize=1024)(inspect.signature)
+
+
+def call(scope: Scope, callee: Value, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
+    emit = scope.emit
+    if not isinstance(callee, Static):
+        raise emit.error(f"{describe(type_of(callee))} cannot be called", "index it with [...], if it is an array")
+    function = callee.value
+    if handler := handler_for(function):
+        _bind(emit, callee, handler, (emit, *arguments), keywords)
+        return handler(emit, *arguments, **keywords)
+    if hasattr(function, "__offramp__"):
+        return emit.call(function, *_in_parameter_order(scope, callee, arguments, keywords))
+    if isinstance(function, Extern):
+        return _call_c(emit, function.declaration, arguments)
+    if isinstance(function, type) and (scalar := scalar_type(function)) and len(arguments) <= 1 and not keywords:
+        return _cast(emit, arguments[0] if arguments else ZERO, scalar)
+    raise _unsupported(emit, callee)
+
+
+def array_method(emit: Emitter, name: str) -> Value:
+    method = getattr(np.ndarray, name, None)
+    if not handler_for(method):
+        raise emit.error(f"the array method '{name}' is not supported", "write it as a loop")
+    return Static(method)
+
+
+def _cast(emit: Emitter, value: Value, scalar: Any) -> Expr:
+    if scalar.kind == "b":
+        return convert(conversions.truth(emit, value), scalar)
+    return conversions.cast(emit, builtins.number_from_text(emit, value), scalar)
+
+
+def _bind(emit: Emitter, callee: Static, function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
+    try:
+        return _signature(function).bind(*arguments, **keywords)
+    except TypeError as error:
+        fix = "docs/language.md lists the forms of built-in functions" if handler_for(callee.value) else "match its def"
+        raise emit.error(f"this call to {describe(callee)} does not fit: {error}", fix) from None
+
+
+def _in_parameter_order(scope: Scope, callee: Static, arguments: Any, keywords: dict[str, Value]) -> list[Value]:
+    function = callee.value.__offramp__.function
+    given = _bind(scope.emit, callee, function, arguments, keywords).arguments
+    return [
+        given[name] if name in given else scope.captures.default(_default(parameter), name)
+        for name, parameter in _signature(function).parameters.items()
+    ]
+
+
+def _default(parameter: inspect.Parameter) -> Any:
+    return () if parameter.kind is parameter.VAR_POSITIONAL else parameter.default
+
+
+def _call_c(emit: Emitter, declaration: Callable[..., Any], arguments: tuple[Value, ...]) -> Value:
+    hints = typing.get_type_hints(declaration)
+    result = hints.pop("return")
+    operands = [
+        convert(argument, annotated_type(hint))
+        for argument, hint in zip(arguments, hints.values(), strict=True)
+        if isinstance(argument, Expr)
+    ]
+    returns = NONE if result is type(None) else Static(result)
+    return primitives.call_c(emit, declaration.__name__, returns, operands)
+
+
+def _unsupported(emit: Emitter, callee: Static) -> CompileError:
+    function, name = callee.value, describe(callee)
+    if isinstance(function, Standard):
+        return emit.error("a directive is a statement, not a value", 'write `with omp("..."):`')
+    if function is print:
+        return emit.error("print is a statement here, not a value", "call it on a line of its own")
+    package = (getattr(function, "__module__", None) or "").partition(".")[0]
+    if inspect.isfunction(function) and package != "numpy":
+        return emit.error(f"{name} is a plain Python function, which compiled code cannot call", "put @jit on it")
+    return emit.error(f"{name} is not supported in compiled code", "docs/language.md lists the functions that are")

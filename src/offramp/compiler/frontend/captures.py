@@ -1,0 +1,94 @@
+"""Globals and closure variables. Each is compiled in as a constant, and noted, so that every call can check it."""
+
+import sys
+from collections.abc import Callable
+from types import CellType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offramp.compiler.frontend.values import Static, Value, from_python, variables_in
+from offramp.compiler.ir.types import POINTER, Array
+from offramp.compiler.ir.values import NULL, Const, Expr, Op, Var, op
+
+ABSENT = Static(object())
+_UNCHANGING_PACKAGES = ("builtins", "math", "numpy", "offramp")
+
+
+class Capture(NamedTuple):
+    """Compiled code is right for as long as `holder`, a dict, a cell or any object, has this `value` under `name`.
+
+    An array in the value is a variable: any other array of its type will do, and is passed as a hidden argument.
+    """
+
+    holder: Any
+    name: str
+    value: Value
+
+    def allows(self, thing: Any) -> bool:
+        return _agree(from_python(thing, lambda _, kind: Var(kind)), self.value)
+
+
+def _agree(new: Value, old: Value) -> bool:
+    if isinstance(new, tuple) and isinstance(old, tuple):
+        return len(new) == len(old) and all(map(_agree, new, old))
+    return new.type == old.type if isinstance(new, Var) and isinstance(old, Var) else new == old
+
+
+def fetch(holder: Any, name: str) -> Any:
+    if isinstance(holder, dict):
+        return holder.get(name, ABSENT.value)
+    try:
+        return holder.cell_contents if isinstance(holder, CellType) else getattr(holder, name)
+    except (ValueError, AttributeError):
+        return ABSENT.value
+
+
+class Captures:
+    """What the functions of one compilation take from outside. A library's never change, and are not noted."""
+
+    def __init__(self, is_library: bool) -> None:
+        self._is_library = is_library
+        self._noted: dict[tuple[int, str], Capture] = {}
+
+    @property
+    def all(self) -> tuple[Capture, ...]:
+        return tuple(self._noted.values())
+
+    @property
+    def arrays(self) -> tuple[Var, ...]:
+        return tuple(array for capture in self._noted.values() for array in variables_in(capture.value))
+
+    def name(self, function: Callable[..., Any], name: str) -> Value:
+        """A name that is not one of the function's locals, or ABSENT."""
+        closure = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        if name in closure:
+            return self._read(closure[name], name)
+        value = self._read(function.__globals__, name)
+        return from_python(fetch(sys.modules["builtins"], name)) if value == ABSENT else value
+
+    def attribute(self, thing: Any, name: str) -> Value:
+        if not isinstance(thing, ModuleType):
+            is_fixed = isinstance(thing, str | np.dtype | np.finfo | np.iinfo)
+            return from_python(fetch(thing, name)) if is_fixed else self._read(thing, name)
+        if thing.__name__.partition(".")[0] in _UNCHANGING_PACKAGES:
+            return from_python(fetch(thing, name))
+        return self._read(vars(thing) if name in vars(thing) else thing, name)
+
+    def default(self, value: Any, name: str) -> Value:
+        """A parameter's default."""
+        constant = from_python(value, lambda _, kind: Var(kind))
+        return self._read({name: value}, name) if variables_in(constant) else constant
+
+    def _read(self, holder: Any, name: str) -> Value:
+        if self._is_library:
+            return from_python(fetch(holder, name), _constant_table)
+        key = (id(holder), name)
+        if key not in self._noted:
+            self._noted[key] = Capture(holder, name, from_python(fetch(holder, name), lambda _, kind: Var(kind, name)))
+        return self._noted[key].value
+
+
+def _constant_table(table: Any, kind: Array) -> Expr:
+    address = Op("address", (), POINTER, table.tobytes())
+    return op("view", address, NULL, *map(Const, table.shape + table.strides), type=kind)

@@ -1,0 +1,121 @@
+"""Conversions between number types, with the errors that plain Python and NumPy raise for them."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.promotion import join, promote
+from offramp.compiler.frontend.values import Static, Value, ValueType, describe, type_of
+from offramp.compiler.ir.build import is_below
+from offramp.compiler.ir.types import BOOL, INT, INT32, INT64, UINT64, Array, Pointer, Scalar
+from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, constant, convert, op, select
+from offramp.core.errors import Span
+
+
+def truth(emit: Emitter, value: Value) -> Expr:
+    if isinstance(value, Expr):
+        if isinstance(value.type, Array):
+            raise emit.error("an array is neither true nor false", "test its length or its elements")
+        if isinstance(value, Const):
+            return TRUE if value.value else FALSE
+        return convert(value, BOOL) if value.type.kind == "b" else value.differs(0)
+    return TRUE if (value.value if isinstance(value, Static) else value) else FALSE
+
+
+def integer(emit: Emitter, value: Value, role: str) -> Expr:
+    """An index, a size or a count, as an int."""
+    if not (isinstance(value, Expr) and value.type.kind in "biu"):
+        raise emit.error(f"{role} must be an integer, not {describe(type_of(value))}", "use // or int(...)")
+    # No size reaches 2^63, so a larger value may stand for any.
+    return convert(op("min", value, INT.highest) if value.type == UINT64 else emit.stored(value), INT)
+
+
+def promoted(emit: Emitter, operands: Sequence[Expr]) -> list[Expr]:
+    """The operands of an operation, in their common type."""
+    common = functools.reduce(promote, [operand.scalar for operand in operands])
+    return [to_operand(emit, operand, common) for operand in operands]
+
+
+def to_operand(emit: Emitter, value: Expr, target: Scalar) -> Expr:
+    """A promotion, which fails only where a Python int does not fit."""
+    if value.type == INT and target.is_integer and not target.weak:
+        return _to_fitting(emit, value, target)
+    if value.type == INT and isinstance(value, Const) and target.kind == "f":
+        return constant(float(value.value) if abs(value.value) < 2**1023 else emit.stored(value), target)
+    return convert(value, target)
+
+
+def joined_type(emit: Emitter, values: Sequence[Value], role: str) -> ValueType:
+    common = type_of(values[0])
+    for value in values[1:]:
+        wider = join(common, type_of(value))
+        if wider is None:
+            cause = f"{role} may be {describe(common)} or {describe(type_of(value))}"
+            raise emit.error(cause, "give it one type on every path")
+        common = wider
+    return common
+
+
+def widen(emit: Emitter, value: Value, target: ValueType) -> Value:
+    """A value in a type that its own was joined into."""
+    if isinstance(value, tuple) and isinstance(target, tuple):
+        return tuple(widen(emit, item, kind) for item, kind in zip(value, target, strict=True))
+    if isinstance(value, Expr) and isinstance(target, Scalar):
+        return emit.stored(to_operand(emit, value, target))
+    return convert(value, target) if isinstance(value, Expr) and isinstance(target, Array | Pointer) else value
+
+
+def cast(emit: Emitter, value: Expr, target: Scalar) -> Expr:
+    """`int(x)`, `np.int8(x)` and their kin. Python's own numbers must fit; NumPy's wrap."""
+    if target.kind == "b":
+        return convert(truth(emit, value), target)
+    if target.kind == "f":
+        return to_operand(emit, value, target)
+    if not emit.checks:
+        return convert(value, target)
+    if value.scalar.weak or (target.weak and value.type.kind == "f"):
+        return _to_fitting(emit, value, target)
+    return _wrapping_truncation(emit.once(value), target) if value.type.kind == "f" else convert(value, target)
+
+
+def to_element(emit: Emitter, value: Expr, element: Scalar) -> Expr:
+    """`a[i] = x`. It is a cast, except that NumPy lets nothing wrap on its way into a signed array."""
+    return _to_fitting(emit, value, element) if element.kind == "i" else cast(emit, value, element)
+
+
+def _to_fitting(emit: Emitter, value: Expr, target: Scalar) -> Expr:
+    if not emit.checks:
+        return convert(value, target)
+    value = emit.once(value)
+    source = value.scalar
+    if source.kind == "f":
+        wide = UINT64 if target == UINT64 else INT
+        is_large_enough = value > -1.0 if wide == UINT64 else value >= float(wide.lowest)
+        emit.check(is_large_enough & (value < float(wide.highest + 1)), _float_does_not_fit, value)
+        return _to_fitting(emit, convert(value, wide), target)
+    template = f"Python integer {{}} out of bounds for {target.strong}"
+    if isinstance(value, Const):
+        fits = target.lowest <= value.value <= target.highest
+        emit.require(Const(fits, BOOL), OverflowError, template.format(value.value))
+    else:
+        low, high = max(source.lowest, target.lowest), min(source.highest, target.highest)
+        if (low, high) != (source.lowest, source.highest):
+            emit.require(is_below(value - low, constant(high - low + 1, source)), OverflowError, template, value)
+    return convert(value, target)
+
+
+def _float_does_not_fit(span: Span, value: float) -> Exception:
+    if math.isnan(value):
+        return ValueError(f"cannot convert float NaN to integer ({span})")
+    return OverflowError(f"cannot convert float {'infinity' if math.isinf(value) else value} to integer ({span})")
+
+
+def _wrapping_truncation(value: Expr, target: Scalar) -> Expr:
+    """NumPy leaves a float that does not fit to the hardware. This is x86's answer, on every device."""
+    through = INT32 if target.highest <= INT32.highest else INT64
+    limit = float(through.highest + 1)
+    signed = convert(select(op("abs", value) < limit, convert(value, through), through.lowest), target)
+    return (
+        select((value >= limit) & (value < 2 * limit), convert(value, target), signed) if target == UINT64 else signed
+    )

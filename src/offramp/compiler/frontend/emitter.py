@@ -1,0 +1,107 @@
+"""A builder that also knows the source's rules: which checks are on, and how to call another function."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from offramp.compiler.frontend.values import (
+    Value,
+    ValueType,
+    describe,
+    fresh,
+    leaves,
+    map_leaves,
+    type_of,
+    variables_in,
+)
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import Builder
+from offramp.compiler.ir.types import FLOAT, FLOAT64, INT, Scalar
+from offramp.compiler.ir.values import Const, Expr, convert, op
+from offramp.core.errors import CompileError, Span
+from offramp.core.native import Compilable, Options
+
+
+class Unreachable(Exception):
+    """Nothing more is known on this path yet: it needs a type that only another path can supply."""
+
+
+@dataclass
+class Instance:
+    """A function compiled for some argument types. Its result type is None until a path is found that returns."""
+
+    function: ir.Function
+    result: ValueType | None = None
+
+
+class Instantiate(Protocol):
+    def __call__(self, callee: Compilable, types: tuple[ValueType, ...], fastmath: bool) -> Instance: ...
+
+
+class Emitter(Builder):
+    def __init__(self, instantiate: Instantiate, options: Options, fastmath: bool, span: Span) -> None:
+        super().__init__(span)
+        self.instantiate = instantiate
+        self.options = options
+        self.wants_fastmath = fastmath  # what the user's function asked for, even inside the library
+
+    @property
+    def checks(self) -> bool:
+        return not self.options.library
+
+    def error(self, cause: str, fix: str = "") -> CompileError:
+        return CompileError(cause, self.span, fix)
+
+    def require(self, condition: Expr, kind: type[Exception], template: str, *values: Expr) -> None:
+        """Raises at run time, as plain Python would, unless the condition holds."""
+        if self.checks:
+            self.check(condition, ir.Message(kind, template), *values)
+
+    def arithmetic(self, name: str, *operands: Expr | float) -> Expr:
+        return op(name, *operands, fast=self.options.fastmath)
+
+    def number(self, value: Value, role: str) -> Expr:
+        if isinstance(value, Expr) and isinstance(value.type, Scalar):
+            return value
+        fix = "loop over the elements" if isinstance(value, Expr) else "use a bool, an integer or a float"
+        raise self.error(f"{role} must be a number, not {describe(type_of(value))}", fix)
+
+    def stored(self, value: Expr) -> Expr:
+        """A value that is about to leave the compiler, where Python's integers have no limit, for the machine."""
+        if isinstance(value, Const) and value.type == INT and not INT.lowest <= value.value <= INT.highest:
+            raise self.error("this integer does not fit in 64 bits", "make it a float or an np.uint64")
+        return value
+
+    def call(self, callee: Any, *arguments: Value) -> Value:
+        """Calls a `@jit` or library function."""
+        compilable: Compilable = callee.__offramp__
+        try:
+            instance = self.instantiate(compilable, tuple(map(type_of, arguments)), self.wants_fastmath)
+        except CompileError as error:
+            if compilable.options.library and not self.options.library:
+                error.span = self.span
+            raise
+        if instance.result is None:
+            raise Unreachable
+        operands = [self.stored(leaf) for leaf in leaves(arguments)]
+        result = fresh(instance.result)
+        targets = variables_in(result)
+        if compilable.options.inline:
+            self.assign_all(targets, self.inline(instance.function, operands))
+        else:
+            self.emit(ir.Call(targets, instance.function, tuple(operands)))
+        return result
+
+    def compute(self, callee: Callable[..., Any], *arguments: Value) -> Expr:
+        """Calls a library function that returns one value. One version of it serves both kinds of float64."""
+        result = self.call(callee, *(map_leaves(argument, _strong_float) for argument in arguments))
+        assert isinstance(result, Expr)
+        return result
+
+    def assign_all(self, targets: Sequence[Any], values: Sequence[Expr]) -> None:
+        for target, value in zip(targets, values, strict=True):
+            self.assign(target, self.stored(value))
+
+
+def _strong_float(value: Expr) -> Expr:
+    return convert(value, FLOAT64) if value.type == FLOAT else value

@@ -1,0 +1,154 @@
+"""Compiles a function for some argument types, and with it everything that it calls."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from offramp.compiler.frontend import conversions, directives
+from offramp.compiler.frontend.captures import Capture, Captures
+from offramp.compiler.frontend.emitter import Emitter, Instance
+from offramp.compiler.frontend.liveness import NameLiveness
+from offramp.compiler.frontend.promotion import join
+from offramp.compiler.frontend.scope import Return, Scope
+from offramp.compiler.frontend.source import syntax_tree
+from offramp.compiler.frontend.statements import lower_suite
+from offramp.compiler.frontend.values import NONE, ValueType, describe, fresh, leaves, type_of, variables_in
+from offramp.compiler.frontend.variables import Binding
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.core.errors import CompileError, Span
+from offramp.core.native import Compilable, Options
+
+MAX_CALL_DEPTH = 64
+
+Key = tuple[Callable[..., Any], Options, tuple[ValueType, ...], bool]
+
+
+class Translation(NamedTuple):
+    """The function's parameters are the leaves of its arguments, then the arrays in `captures`."""
+
+    function: ir.Function
+    result: ValueType
+    captures: tuple[Capture, ...]
+
+
+def translate(callee: Compilable, types: tuple[ValueType, ...]) -> Translation:
+    translator = _Translator(is_library=False)
+    instance = translator.instantiate(callee, types, callee.options.fastmath)
+    arrays = translator.captures.arrays
+    users = {function for function in walk.callees(instance.function) if not function.options.library}
+    for function in users:
+        function.parameters += arrays
+        for call in walk.find(function.body, ir.Call):
+            call.arguments += arrays if call.function in users else ()
+    assert instance.result is not None
+    return Translation(instance.function, instance.result, translator.captures.all)
+
+
+def library_emitter(span: Span = ir.NOWHERE) -> Emitter:
+    """A builder with which a pass can call the library."""
+    return Emitter(_library.instantiate, Options(boundscheck=False, library=True), False, span)
+
+
+class _Translator:
+    """The instances of one compilation; or those of the library, which serve every compilation."""
+
+    def __init__(self, is_library: bool) -> None:
+        self.captures = Captures(is_library)
+        self._is_library = is_library
+        self._instances: dict[Key, Instance] = {}
+        self._unfinished: dict[Key, bool] = {}  # whether a recursive call has relied on its result type so far
+        self._lock = threading.RLock()
+
+    def instantiate(self, callee: Compilable, types: tuple[ValueType, ...], fastmath: bool) -> Instance:
+        if callee.options.library and not self._is_library:
+            return _library.instantiate(callee, types, fastmath)
+        key = (callee.function, callee.options, types, fastmath if self._is_library else callee.options.fastmath)
+        with self._lock:
+            if key in self._unfinished:
+                self._unfinished[key] = True
+            elif key not in self._instances:
+                known = len(self._instances)
+                try:
+                    self._settle(key, callee)
+                except BaseException:
+                    self._keep_first(known)
+                    raise
+                finally:
+                    self._unfinished.pop(key, None)
+            return self._instances[key]
+
+    def _keep_first(self, count: int) -> None:
+        while len(self._instances) > count:
+            self._instances.popitem()
+
+    def _settle(self, key: Key, callee: Compilable) -> None:
+        """Compiles a function until its recursive calls have assumed the result type that it really has."""
+        tree = syntax_tree(callee)
+        instance = self._instances[key] = Instance(ir.Function(callee.function.__name__, (), (), [], callee.options))
+        instance.function.signature = f"{callee.function.__module__}.{callee.function.__qualname__}{key[2:]}"
+        known = len(self._instances)
+        for _ in range(MAX_CALL_DEPTH):
+            self._unfinished[key] = False
+            scope = Scope(callee, tree, self.captures, self.instantiate, key[3])
+            if len(self._unfinished) > MAX_CALL_DEPTH:
+                break
+            assumed = instance.result
+            _lower_function(scope, instance, key[2])
+            if self._unfinished[key] and instance.result != assumed:
+                self._keep_first(known)  # they may have been built on the old assumption
+                continue
+            waits_for_caller = any(relied for other, relied in self._unfinished.items() if other != key)
+            if scope.variables.unset_reads and not waits_for_caller:
+                raise scope.variables.unset_reads[0]
+            if instance.result is not None or waits_for_caller:
+                return
+            instance.result = NONE  # it always raises, or never ends
+            if not self._unfinished[key]:
+                return
+            self._keep_first(known)
+        cause = f"calls nest more than {MAX_CALL_DEPTH} deep here, or their types never settle"
+        raise CompileError(
+            cause, scope.emit.span, "keep the types of a recursive function's arguments and result fixed"
+        )
+
+
+def _lower_function(scope: Scope, instance: Instance, types: tuple[ValueType, ...]) -> None:
+    tree, function, emit = scope.tree, instance.function, scope.emit
+    if tree.args.kwarg:
+        raise emit.error("a '**' parameter is not supported", "name each parameter")
+    declared = [*tree.args.posonlyargs, *tree.args.args, tree.args.vararg, *tree.args.kwonlyargs]
+    names = [parameter.arg for parameter in declared if parameter]
+    state = {name: Binding(scope.variables.home(name, kind)) for name, kind in zip(names, types, strict=True)}
+    function.parameters = variables_in(tuple(binding.value for binding in state.values()))
+    function.span = emit.span
+    scope.directives = directives.read_directives(scope, state)
+    scope.liveness = NameLiveness(tree.body, scope.directives)
+    body: ir.Body = []
+    for end in scope.follow(body, dict(state), lambda: lower_suite(scope, tree.body)):
+        scope.returns.append(Return(end.body, NONE, scope.span(tree.body[-1])))
+    instance.result = _result_type(scope, instance.result)
+    function.results = variables_in(fresh(instance.result or NONE, "result"))
+    label = ir.Label()
+    for path, value, span in scope.returns:
+        emit.span = span
+        with emit.into(path):
+            emit.assign_all(function.results, list(leaves(conversions.widen(emit, value, instance.result or NONE))))
+            if path is not body:
+                emit.emit(ir.Exit(label))
+    function.body = [ir.Block(label, body)] if any(path is not body for path, _, _ in scope.returns) else body
+
+
+def _result_type(scope: Scope, common: ValueType | None) -> ValueType | None:
+    for _, value, span in scope.returns:
+        kind = type_of(value)
+        wider = kind if common is None else join(common, kind)
+        if wider is None:
+            assert common is not None
+            cause = f"'{scope.tree.name}' returns {describe(kind)} here, but {describe(common)} elsewhere"
+            raise CompileError(cause, span, "return one type on every path")
+        common = wider
+    return common
+
+
+_library = _Translator(is_library=True)

@@ -1,0 +1,93 @@
+"""Which names may still be read, at each statement of the source. Joins and the sharing rules both ask."""
+
+import ast
+from collections.abc import Iterable, Mapping
+
+from offramp.compiler.directives.parser import Directive
+
+Names = frozenset[str]
+NO_NAMES: Names = frozenset()
+
+
+def _names(nodes: Iterable[ast.AST], context: type[ast.expr_context]) -> Names:
+    parts = (part for node in nodes for part in ast.walk(node))
+    return frozenset(part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, context))
+
+
+def read_names(*nodes: ast.AST) -> Names:
+    return _names(nodes, ast.Load)
+
+
+def assigned_names(*nodes: ast.AST) -> Names:
+    return _names(nodes, ast.Store)
+
+
+class NameLiveness:
+    """`at_start` is what the statements may read before they assign it."""
+
+    def __init__(self, statements: list[ast.stmt], directives: Mapping[ast.stmt, Directive]) -> None:
+        self.after: dict[ast.stmt, Names] = {}
+        self.at_head: dict[ast.stmt, Names] = {}
+        self._directives = directives
+        self._at_break = self._at_continue = NO_NAMES
+        self.at_start = self._suite(statements, NO_NAMES)
+
+    def _suite(self, statements: list[ast.stmt], live: Names) -> Names:
+        for statement in reversed(statements):
+            self.after[statement] = live
+            live = self._before(statement, live)
+        return live
+
+    def _before(self, statement: ast.stmt, live: Names) -> Names:
+        match statement:
+            case ast.If(test, body, orelse):
+                return read_names(test) | self._suite(body, live) | self._suite(orelse, live)
+            case ast.While(test, _, orelse):
+                is_endless = isinstance(test, ast.Constant) and test.value
+                at_exit = self._suite(orelse, live)
+                return self._loop(statement, test, NO_NAMES if is_endless else at_exit, live)
+            case ast.For(target, iterable, _, orelse):
+                return read_names(iterable) | self._loop(statement, target, self._suite(orelse, live), live)
+            case ast.With() if statement in self._directives:
+                return self._region(statement, self._directives[statement], live)
+            case ast.Break():
+                return self._at_break
+            case ast.Continue():
+                return self._at_continue
+            case ast.Return() | ast.Raise():
+                return read_names(statement)
+            case ast.AugAssign(target):
+                return live | assigned_names(target) | read_names(statement)
+            case ast.AnnAssign(value=None):
+                return live
+        reads = self._clause_reads(self._directives[statement]) if statement in self._directives else NO_NAMES
+        return live - assigned_names(statement) | read_names(statement) | reads
+
+    def _loop(self, loop: ast.For | ast.While, header: ast.expr, at_exit: Names, after: Names) -> Names:
+        outer = self._at_break, self._at_continue
+        # Starting from the last answer keeps nested loops from multiplying the work.
+        head = self.at_head.get(loop, NO_NAMES) | at_exit | read_names(header)
+        while True:
+            self._at_break, self._at_continue = after, head
+            needed = self._suite(loop.body, head) - assigned_names(header)
+            if needed <= head:
+                break
+            head |= needed
+        self._at_break, self._at_continue = outer
+        self.at_head[loop] = head
+        return head
+
+    def _region(self, statement: ast.With, directive: Directive, live: Names) -> Names:
+        # A private copy hides the original, which passes by untouched.
+        private, copied = directive.variables("private"), directive.variables("firstprivate")
+        hidden = {*private, *copied}
+        partials = directive.variables("reduction")
+        needed = self._suite(statement.body, live.difference(hidden).union(partials)).difference(private)
+        kept = {*hidden, *(name for name, kind in directive.variables("map").items() if kind in ("to", "alloc"))}
+        # A clause may name a variable that the region is the first to assign.
+        named = self._clause_reads(directive) - assigned_names(statement).intersection(directive.listed)
+        return needed.union(live & kept, copied, partials, named, read_names(*statement.items))
+
+    @staticmethod
+    def _clause_reads(directive: Directive) -> Names:
+        return read_names(*(argument for clause in directive.clauses for argument in clause.arguments))

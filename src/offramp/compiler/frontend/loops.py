@@ -1,0 +1,146 @@
+"""Loops. A body is compiled again until the types that come round to its head are those that it started from."""
+
+import ast
+from collections.abc import Callable
+
+from offramp.compiler.frontend import assignment, expressions
+from offramp.compiler.frontend.liveness import assigned_names
+from offramp.compiler.frontend.promotion import join
+from offramp.compiler.frontend.scope import Jumps, Scope
+from offramp.compiler.frontend.sequences import sequence
+from offramp.compiler.frontend.values import Value, as_tuple, map_leaves, type_of
+from offramp.compiler.frontend.variables import Conflict, Edge, Form, State, common_form
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.types import INT, Scalar
+from offramp.compiler.ir.values import FALSE, TRUE, Var
+
+MAX_UNROLLED_ITEMS = 64
+MAX_ATTEMPTS = 100
+
+LowerSuite = Callable[[Scope, list[ast.stmt]], None]
+
+
+def _leave(edges: list[Edge], body: ir.Body) -> ir.Body:
+    """`body`, in a block that each of these paths exits."""
+    label = ir.Label()
+    for edge in edges:
+        edge.body.append(ir.Exit(label))
+    return [ir.Block(label, body)] if edges else body
+
+
+def repeat(
+    scope: Scope, loop: ast.For | ast.While, lower_turn: Callable[[Jumps], None], may_break: bool
+) -> tuple[ir.Body, State, list[Edge]]:
+    """Gives the body of one turn, the state at the loop's head, and the paths that break out."""
+    variables, entry = scope.variables, scope.here()
+    carried = sorted(assigned_names(loop) & scope.liveness.at_head[loop])
+    # What an enclosing loop's earlier attempts learnt still holds, and saves attempts here.
+    key = (loop, *(common_form(name, [entry.state]) for name in carried))
+    forms = scope.learnt.get(key) or _forms(carried, [entry.state])
+    forget = scope.checkpoint()
+    for _ in range(MAX_ATTEMPTS):
+        head = {name: binding for name, binding in entry.state.items() if name not in assigned_names(loop)}
+        head |= {name: variables.binding_for(name, form) for name, form in forms.items()}
+        jumps = Jumps([] if may_break else None)
+        body: ir.Body = []
+        with scope.changed(jumps=jumps):
+            ends = scope.follow(body, head, lambda: lower_turn(jumps))  # noqa: B023 - called at once
+        again = ends + jumps.continues
+        wider = _forms(carried, [head, entry.state, *(edge.state for edge in again)])
+        if wider == forms:
+            break
+        forms = scope.learnt[key] = wider
+        forget()
+    else:
+        raise scope.emit.error("the types in this loop never settle", "give each variable one type")
+    for edge in [entry, *again]:
+        for name, form in forms.items():
+            variables.settle(edge, name, form)
+    return _leave(jumps.continues, body), head, jumps.breaks or []
+
+
+def _forms(names: list[str], states: list[State]) -> dict[str, Form | Conflict]:
+    return {name: form for name in names if (form := common_form(name, states)) is not None}
+
+
+def accumulators(scope: Scope, loop: ast.For) -> tuple[ir.Accumulator, ...]:
+    """The reductions that a loop contributes to."""
+    found = []
+    for name in sorted(assigned_names(loop).intersection(scope.reductions)):
+        pin = scope.variables.pins.get(name)
+        if isinstance(pin, Scalar) and isinstance(partial := scope.variables.home(name, pin), Var):
+            found.append(ir.Accumulator(partial, scope.reductions[name]))
+    return tuple(found)
+
+
+def lower_for(scope: Scope, loop: ast.For, lower_suite: LowerSuite) -> None:
+    iterable = as_tuple(expressions.lower(scope, loop.iter))
+    if isinstance(iterable, tuple) and (len(iterable) <= MAX_UNROLLED_ITEMS or not _is_uniform(iterable)):
+        _unroll(scope, loop, iterable, lower_suite)
+        return
+    with scope.at(loop.iter):
+        items = sequence(scope.emit, iterable)
+    counter = Var(INT)
+
+    def lower_turn(_: Jumps) -> None:
+        assignment.assign_all(scope, [loop.target], items.item(counter))
+        lower_suite(scope, loop.body)
+
+    turn, head, breaks = repeat(scope, loop, lower_turn, may_break=True)
+    whole: ir.Body = [
+        ir.For(counter, items.start, items.stop, turn, accumulators=accumulators(scope, loop), span=scope.emit.span)
+    ]
+    scope.merge(scope.follow(whole, head, lambda: lower_suite(scope, loop.orelse)) + breaks, loop)
+    scope.emit.emit(*_leave(breaks, whole))
+
+
+def _is_uniform(items: tuple[Value, ...]) -> bool:
+    return all(join(type_of(items[0]), type_of(item)) is not None for item in items)
+
+
+def _unroll(scope: Scope, loop: ast.For, items: tuple[Value, ...], lower_suite: LowerSuite) -> None:
+    """A tuple's items may differ in type, so each gets its own copy of the body."""
+    items = tuple(map_leaves(item, scope.emit.snapshot) for item in items)
+    breaks: list[Edge] = []
+
+    def lower_turn(item: Value) -> None:
+        assignment.assign_all(scope, [loop.target], item)
+        lower_suite(scope, loop.body)
+
+    def lower_all() -> None:
+        for item in items:
+            jumps = Jumps(breaks)
+            turn: ir.Body = []
+            with scope.changed(jumps=jumps):
+                again = scope.follow(turn, scope.variables.state, lambda: lower_turn(item))  # noqa: B023 - called at once
+            again += jumps.continues
+            if again:
+                scope.variables.state = scope.variables.join(again, scope.liveness.at_head[loop])
+            scope.emit.emit(*_leave(jumps.continues, turn))
+            scope.is_reachable = bool(again)
+            if not again:
+                return
+        lower_suite(scope, loop.orelse)
+
+    whole: ir.Body = []
+    scope.merge(scope.follow(whole, scope.variables.state, lower_all) + breaks, loop)
+    scope.emit.emit(*_leave(breaks, whole))
+
+
+def lower_while(scope: Scope, loop: ast.While, lower_suite: LowerSuite) -> None:
+    outer = scope.jumps
+
+    def lower_turn(jumps: Jumps) -> None:
+        assert jumps.breaks is not None
+        test = expressions.condition(scope, loop.test)
+        if test != TRUE:
+            state, finished = scope.variables.state, ir.If(~test, [])
+            with scope.changed(jumps=outer):
+                jumps.breaks += scope.follow(finished.then, state, lambda: lower_suite(scope, loop.orelse))
+            scope.emit.emit(finished)
+            scope.variables.state, scope.is_reachable = state, test != FALSE
+        lower_suite(scope, loop.body)
+
+    turn, _, breaks = repeat(scope, loop, lower_turn, may_break=True)
+    scope.merge(breaks, loop)
+    scope.emit.emit(*_leave(breaks, [ir.Loop(turn, span=scope.emit.span)]))

@@ -1,0 +1,230 @@
+"""`math` and NumPy's functions of numbers. Hardware operations become primitives; the rest go to `devlib.math`."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from offramp.compiler.frontend import builtins, conversions, operators
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.promotion import promote
+from offramp.compiler.frontend.registry import Handler, implements
+from offramp.compiler.frontend.values import Value, leaves
+from offramp.compiler.ir.build import extreme
+from offramp.compiler.ir.primitives import OPERATIONS
+from offramp.compiler.ir.types import BOOL, FLOAT, FLOAT32, FLOAT64, INT, INT64, Scalar
+from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, convert, op, select
+from offramp.devlib import numbers
+from offramp.devlib.math import FUNCTIONS
+
+# Ours, then how many arguments it takes, then its names in `math` and in NumPy.
+_FLOAT_FUNCTIONS = [
+    *((name, 1, name, name) for name in ("sqrt", "cbrt", "exp", "exp2", "expm1", "log2", "log10", "log1p")),
+    *((name, 1, name, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")),
+    *((name, 1, name, f"arc{name[1:]}") for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")),
+    *((name, 2, name, name) for name in ("copysign", "nextafter")),
+    ("abs", 1, "fabs", "fabs"),
+    ("rint", 1, "", "rint"),
+    ("log", 1, "", "log"),
+    ("degrees", 1, "degrees", "degrees rad2deg"),
+    ("radians", 1, "radians", "radians deg2rad"),
+    ("erf", 1, "erf", ""),
+    ("erfc", 1, "erfc", ""),
+    ("tgamma", 1, "gamma", ""),
+    ("lgamma", 1, "lgamma", ""),
+    ("ulp", 1, "ulp", ""),
+    ("modf", 1, "modf", "modf"),
+    ("frexp", 1, "frexp", "frexp"),
+    ("atan2", 2, "atan2", "arctan2"),
+    ("hypot", 2, "", "hypot"),
+    ("fmod", 2, "fmod", ""),
+    ("remainder", 2, "remainder", ""),
+    ("logaddexp", 2, "", "logaddexp"),
+    ("fma", 3, "fma", ""),
+]
+_OPERATORS = {
+    np.add: "+",
+    np.subtract: "-",
+    np.multiply: "*",
+    np.divide: "/",
+    np.floor_divide: "//",
+    np.remainder: "%",
+    np.power: "**",
+}
+
+
+def _numbers(emit: Emitter, arguments: Sequence[Value], count: int) -> list[Expr]:
+    if len(arguments) != count:
+        raise emit.error(f"this function takes {count} argument{'s' * (count > 1)} here", "pass only numbers")
+    return [emit.number(argument, "the argument") for argument in arguments]
+
+
+def _floats(emit: Emitter, arguments: Sequence[Value], count: int, is_numpy: bool) -> list[Expr]:
+    """Arguments in the type that the result has. `math` gives Python's float, except that float32 stays float32."""
+    given = _numbers(emit, arguments, count)
+    common = functools.reduce(promote, [number.scalar for number in given])
+    is_single = common == FLOAT32 or (is_numpy and not common.weak and common.bits <= 16)
+    kind = FLOAT32 if is_single else FLOAT64 if is_numpy else FLOAT
+    return [conversions.to_operand(emit, number, kind) for number in given]
+
+
+def _apply(name: str, count: int, is_numpy: bool, emit: Emitter, *arguments: Value) -> Value:
+    floats = _floats(emit, arguments, count, is_numpy)
+    if name in OPERATIONS:
+        return emit.arithmetic(name, *floats)
+    result = emit.call(FUNCTIONS[name], *(convert(x, x.scalar.strong) for x in floats))
+    parts = tuple(convert(part, floats[0].type if part.type.kind == "f" else INT) for part in leaves(result))
+    return parts if isinstance(result, tuple) else parts[0]
+
+
+def _float_result(name: str, emit: Emitter, *arguments: Value) -> Expr:
+    """`math`'s function of this name."""
+    return next(leaves(_apply(name, len(arguments), False, emit, *arguments)))
+
+
+for _name, _count, _in_math, _in_numpy in _FLOAT_FUNCTIONS:
+    if hasattr(math, _in_math):  # some arrived after Python 3.11
+        implements(getattr(math, _in_math))(functools.partial(_apply, _name, _count, False))
+    implements(*(getattr(np, name) for name in _in_numpy.split()))(functools.partial(_apply, _name, _count, True))
+
+
+def _in_both(*names: str) -> Callable[[Handler], Handler]:
+    """Registers a handler that takes a function's name and whether it is NumPy's, before the usual arguments."""
+
+    def register(handler: Handler) -> Handler:
+        for name in names:
+            for module in (math, np):
+                if hasattr(module, name):
+                    implements(getattr(module, name))(functools.partial(handler, name, module is np))
+        return handler
+
+    return register
+
+
+def _strong(value: Expr) -> Expr:
+    return convert(value, value.scalar.strong)
+
+
+@implements(math.log)
+def _log(emit: Emitter, x: Value, base: Value | None = None, /) -> Expr:
+    natural = _float_result("log", emit, x)
+    return natural if base is None else operators.arithmetic(emit, "/", natural, _float_result("log", emit, base))
+
+
+@implements(math.pow)
+def _pow(emit: Emitter, x: Value, y: Value, /) -> Expr:
+    return operators.arithmetic(emit, "**", *_floats(emit, (x, y), 2, is_numpy=False))
+
+
+@implements(math.hypot)
+def _hypot(emit: Emitter, first: Value, /, *others: Value) -> Expr:
+    start = first if others else _float_result("abs", emit, first)
+    return emit.number(functools.reduce(functools.partial(_float_result, "hypot", emit), others, start), "the result")
+
+
+@_in_both("ldexp")
+def _ldexp(name: str, is_numpy: bool, emit: Emitter, x: Value, exponent: Value, /) -> Expr:
+    (fraction,) = _floats(emit, (x,), 1, is_numpy)
+    power = convert(conversions.integer(emit, exponent, "the exponent"), INT64)
+    return convert(emit.compute(FUNCTIONS[name], fraction, power), fraction.type)
+
+
+@_in_both("floor", "ceil", "trunc")
+def _to_whole(name: str, is_numpy: bool, emit: Emitter, x: Value, /) -> Expr:
+    number = emit.number(x, "the argument")
+    whole = op(name, number) if number.type.kind == "f" else number
+    return _strong(whole) if is_numpy else conversions.cast(emit, whole, INT)
+
+
+@_in_both("isnan", "isinf", "isfinite", "signbit")
+def _classify(name: str, is_numpy: bool, emit: Emitter, x: Value, /) -> Expr:
+    number = emit.once(emit.number(x, "the argument"))
+    if number.type.kind != "f":
+        answer = number < 0 if name == "signbit" else TRUE if name == "isfinite" else FALSE
+    elif name == "signbit":
+        answer = op("bitcast", number, type=Scalar("i", number.scalar.bits)) < 0
+    elif name == "isnan":
+        answer = number.differs(number)
+    else:
+        answer = op("eq" if name == "isinf" else "lt", op("abs", number), math.inf)
+    return convert(answer, BOOL.strong if is_numpy else BOOL)
+
+
+@implements(math.isclose)
+def _isclose(emit: Emitter, a: Value, b: Value, *, rel_tol: Value | None = None, abs_tol: Value | None = None) -> Expr:
+    tolerances = (Const(1e-9, FLOAT) if rel_tol is None else rel_tol, Const(0.0, FLOAT) if abs_tol is None else abs_tol)
+    given = _numbers(emit, (a, b, *tolerances), 4)
+    return convert(emit.compute(numbers.is_close, *(convert(number, FLOAT) for number in given)), BOOL)
+
+
+@_in_both("gcd", "lcm")
+def _divisors(name: str, is_numpy: bool, emit: Emitter, first: Value, second: Value, /, *others: Value) -> Expr:
+    given = [conversions.integer(emit, value, "the argument") for value in (first, second, *others)]
+    result: Expr = functools.reduce(functools.partial(emit.compute, getattr(numbers, name)), given)
+    return (
+        convert(result, conversions.promoted(emit, _numbers(emit, (first, second), 2))[0].scalar.strong)
+        if is_numpy
+        else result
+    )
+
+
+def _of_naturals(function: Any, count: int, emit: Emitter, *arguments: Value) -> Expr:
+    given = [emit.once(conversions.integer(emit, x, "the argument")) for x in _numbers(emit, arguments, count)]
+    for number in given:
+        emit.require(number >= 0, ValueError, f"the argument of {function.__name__} must not be negative")
+    return emit.compute(function, *given)
+
+
+for _name, _count in (("isqrt", 1), ("factorial", 1), ("comb", 2), ("perm", 2)):
+    implements(getattr(math, _name))(functools.partial(_of_naturals, getattr(numbers, _name), _count))
+
+
+def _operator(symbol: str, emit: Emitter, x1: Value, x2: Value, /) -> Expr:
+    first, second = _numbers(emit, (x1, x2), 2)
+    return operators.arithmetic(
+        emit, symbol, _strong(first) if first.scalar.weak and second.scalar.weak else first, second
+    )
+
+
+for _function, _symbol in _OPERATORS.items():
+    implements(_function)(functools.partial(_operator, _symbol))
+
+
+@implements(np.absolute)
+def _absolute(emit: Emitter, x: Value, /) -> Expr:
+    return builtins.absolute(emit, _strong(emit.number(x, "the argument")))
+
+
+@implements(np.square)
+def _square(emit: Emitter, x: Value, /) -> Expr:
+    return _operator("**", emit, x, Const(2))
+
+
+@implements(np.sign)
+def _sign(emit: Emitter, x: Value, /) -> Expr:
+    number = emit.once(_strong(emit.number(x, "the argument")))
+    sign = convert(number > 0, number.type) - convert(number < 0, number.type)
+    return select(number.differs(number), number, sign)
+
+
+@implements(np.fmod)
+def _fmod(emit: Emitter, x1: Value, x2: Value, /) -> Expr:
+    dividend, divisor = map(_strong, conversions.promoted(emit, _numbers(emit, (x1, x2), 2)))
+    if dividend.type.kind == "f":
+        return emit.compute(FUNCTIONS["fmod"], dividend, divisor)
+    return emit.compute(numbers.truncated_remainder, dividend, divisor)
+
+
+@_in_both("minimum", "maximum", "fmin", "fmax")
+def _elementwise_extreme(name: str, is_numpy: bool, emit: Emitter, x1: Value, x2: Value, /) -> Expr:
+    first, second = (emit.once(_strong(x)) for x in conversions.promoted(emit, _numbers(emit, (x1, x2), 2)))
+    # `extreme` keeps its first argument if either is NaN. fmin and fmax avoid a NaN; the other two pass it on.
+    suspect = first if name.startswith("f") else second
+    return select(suspect.differs(suspect), second, extreme("min" if "min" in name else "max", first, second))
+
+
+@implements(np.clip)
+def _clip(emit: Emitter, a: Value, a_min: Value, a_max: Value) -> Value:
+    return _elementwise_extreme("minimum", True, emit, _elementwise_extreme("maximum", True, emit, a, a_min), a_max)

@@ -1,0 +1,44 @@
+"""Which type results when two meet: in an operation, by NumPy 2's rules, and where paths join."""
+
+import functools
+
+import numpy as np
+
+from offramp.compiler.frontend.values import ValueType
+from offramp.compiler.ir.types import INT, INT64, Array, Scalar, scalar_of
+
+_RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
+
+
+@functools.cache
+def promote(first: Scalar, second: Scalar) -> Scalar:
+    if first.weak and second.weak:
+        return max(first, second, key=lambda scalar: _RANK[scalar.kind])
+    stand_ins = [scalar.dtype.type(0).item() if scalar.weak else scalar.dtype for scalar in (first, second)]
+    promoted = scalar_of(np.result_type(*stand_ins))
+    assert promoted
+    return promoted
+
+
+def join(first: ValueType, second: ValueType) -> ValueType | None:
+    """The one type for a variable that may hold either, if there is one."""
+    if first == second:
+        return first
+    match first, second:
+        case Scalar(), Scalar():
+            promoted = promote(first, second)
+            is_narrow = promoted.is_integer and promoted.bits < 64
+            return INT64 if is_narrow and INT in (first, second) else promoted
+        case Array(), Array() if (first.element, first.ndim) == (second.element, second.ndim):
+            return Array(
+                first.element,
+                first.ndim,
+                first.unit_axis if first.unit_axis == second.unit_axis else None,
+                first.writable and second.writable,
+                first.aligned and second.aligned,
+                first.resident or second.resident,
+            )
+        case tuple(), tuple() if len(first) == len(second):
+            items = tuple(joined for pair in zip(first, second, strict=True) if (joined := join(*pair)) is not None)
+            return items if len(items) == len(first) else None
+    return None

@@ -1,0 +1,122 @@
+"""Everything that is known while one function is compiled for one set of argument types."""
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from offramp.compiler.directives.parser import Directive
+from offramp.compiler.frontend.captures import ABSENT, Captures
+from offramp.compiler.frontend.emitter import Emitter, Instantiate, Unreachable
+from offramp.compiler.frontend.liveness import NameLiveness, assigned_names
+from offramp.compiler.frontend.source import span_of, statements_in
+from offramp.compiler.frontend.values import Value
+from offramp.compiler.frontend.variables import Edge, State, Variables
+from offramp.compiler.ir import nodes as ir
+from offramp.core.errors import Span, did_you_mean
+from offramp.core.native import Compilable
+
+
+class Return(NamedTuple):
+    body: ir.Body
+    value: Value
+    span: Span
+
+
+@dataclass
+class Jumps:
+    """The paths that leave one turn of a loop early. A parallel loop has no breaks."""
+
+    breaks: list[Edge] | None
+    continues: list[Edge] = field(default_factory=list)
+
+
+class Scope:
+    def __init__(
+        self, callee: Compilable, tree: ast.FunctionDef, captures: Captures, instantiate: Instantiate, fastmath: bool
+    ) -> None:
+        self.function = callee.function
+        self.tree = tree
+        self.captures = captures
+        self.emit = Emitter(instantiate, callee.options, fastmath, self.span(tree))
+        self.variables = Variables(self.emit)
+        declared = (node.names for node in statements_in(tree) if isinstance(node, ast.Global | ast.Nonlocal))
+        parameters = {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
+        self.local_names = assigned_names(*tree.body).union(parameters).difference(*declared)
+        self.directives: dict[ast.stmt, Directive] = {}
+        self.liveness = NameLiveness([], {})
+        self.is_reachable = True
+        self.returns: list[Return] = []
+        self.jumps: Jumps | None = None
+        self.enclosing: tuple[str, ...] = ()  # constructs, outermost first
+        self.reductions: dict[str, str] = {}  # the operator of each name that stands for this thread's partial result
+        self.mapped: frozenset[str] = frozenset()  # names in the clauses of enclosing data regions
+        self.learnt: dict[Any, Any] = {}  # types that earlier attempts at a loop or region settled on
+
+    def span(self, node: ast.expr | ast.stmt) -> Span:
+        return span_of(node, self.function.__code__)
+
+    @contextmanager
+    def at(self, node: ast.expr | ast.stmt) -> Iterator[None]:
+        outer, self.emit.span = self.emit.span, self.span(node)
+        try:
+            yield
+        finally:
+            self.emit.span = outer
+
+    @contextmanager
+    def changed(self, **attributes: Any) -> Iterator[None]:
+        outer = {name: getattr(self, name) for name in attributes}
+        vars(self).update(attributes)
+        try:
+            yield
+        finally:
+            vars(self).update(outer)
+
+    def read(self, name: str) -> Value:
+        if name in self.local_names:
+            return self.variables.read(name)
+        value = self.captures.name(self.function, name)
+        if value == ABSENT:
+            known = [*sorted(self.local_names), *self.function.__globals__]
+            raise self.emit.error(f"name '{name}' is not defined", did_you_mean(name, known, "define or import it"))
+        return value
+
+    def assign(self, name: str, value: Value) -> None:
+        if name not in self.local_names:
+            cause = f"compiled code cannot assign '{name}', which is not one of its locals"
+            raise self.emit.error(cause, "return the new value, or keep it in an array")
+        self.variables.assign(name, value)
+
+    def here(self) -> Edge:
+        return Edge(self.emit.body, self.variables.state)
+
+    def follow(self, body: ir.Body, state: State, lower: Callable[[], object]) -> list[Edge]:
+        """Compiles one path into `body`. Gives its end, if control can reach that."""
+        self.variables.state, self.is_reachable = dict(state), True
+        with self.emit.into(body):
+            try:
+                lower()
+            except Unreachable:
+                self.is_reachable = False
+            return [self.here()] if self.is_reachable else []
+
+    def merge(self, edges: list[Edge], statement: ast.stmt) -> None:
+        """Carries on after a statement, from where these paths meet."""
+        self.is_reachable = bool(edges)
+        if edges:
+            self.variables.state = self.variables.join(edges, self.liveness.after[statement])
+
+    def checkpoint(self) -> Callable[[], None]:
+        """A way to forget the paths that an attempt leaves behind, for when it must be made again with wider types."""
+        logs: list[list[Any]] = [self.returns, self.variables.unset_reads]
+        if self.jumps:
+            logs += [log for log in (self.jumps.continues, self.jumps.breaks) if log is not None]
+        lengths = [len(log) for log in logs]
+
+        def forget() -> None:
+            for log, length in zip(logs, lengths, strict=True):
+                del log[length:]
+
+        return forget

@@ -1,0 +1,87 @@
+"""What a `for` can run over. Each is a counted range and a way to get an item, so any can be split among threads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from offramp.compiler.frontend import conversions, subscripts
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.registry import implements
+from offramp.compiler.frontend.values import Static, Value, as_tuple, describe, map_leaves, type_of
+from offramp.compiler.ir.build import trip_count
+from offramp.compiler.ir.types import BOOL, Array
+from offramp.compiler.ir.values import FALSE, ONE, ZERO, Const, Expr, op, shape
+from offramp.devlib import arrays
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """The items at `start` to `stop`. Nothing that it is made of changes while a loop runs."""
+
+    start: Expr
+    stop: Expr
+    item: Callable[[Expr], Value]
+
+
+def sequence(emit: Emitter, iterable: Value) -> Sequence:
+    match as_tuple(iterable):
+        case Static(Sequence() as found):
+            return found
+        case Expr(type=Array(ndim=ndim)) as given if ndim:
+            array = emit.snapshot(given)
+            return Sequence(ZERO, shape(array)[0], lambda position: _array_item(emit, array, position))
+        case tuple() as given if given:
+            items = tuple(map_leaves(item, emit.snapshot) for item in given)
+            return Sequence(ZERO, Const(len(items)), lambda position: subscripts.item_at(emit, items, position))
+    raise emit.error(f"cannot loop over {describe(type_of(iterable))}", "loop over a range, an array or a tuple")
+
+
+def _array_item(emit: Emitter, array: Expr, position: Expr) -> Value:
+    if array.array.ndim == 1:
+        return subscripts.Place(array, (position,)).load(emit)
+    return emit.compute(arrays.row, array, position)
+
+
+@implements(range)
+def _range(emit: Emitter, first: Value, second: Value | None = None, third: Value = ONE, /) -> Value:
+    given = (ZERO, first, third) if second is None else (first, second, third)
+    start, stop, step = (emit.snapshot(conversions.integer(emit, x, "an argument of range")) for x in given)
+    if step == ONE:
+        return Static(Sequence(start, stop, lambda position: position))
+    emit.require(step.differs(0), ValueError, "range() arg 3 must not be zero")
+    count = emit.compute(arrays.range_length, start, stop, step)
+    return Static(Sequence(ZERO, count, lambda position: start + position * step))
+
+
+@implements(reversed)
+def _reversed(emit: Emitter, iterable: Value, /) -> Value:
+    if isinstance(iterable, tuple):
+        return iterable[::-1]
+    inner = sequence(emit, iterable)
+    return Static(
+        Sequence(inner.start, inner.stop, lambda position: inner.item(inner.start + inner.stop - 1 - position))
+    )
+
+
+@implements(enumerate)
+def _enumerate(emit: Emitter, iterable: Value, start: Value = ZERO) -> Value:
+    first = emit.snapshot(conversions.integer(emit, start, "the start"))
+    if isinstance(iterable, tuple):
+        return tuple((first + position, item) for position, item in enumerate(iterable))
+    inner = sequence(emit, iterable)
+    return Static(Sequence(inner.start, inner.stop, lambda at: (at - inner.start + first, inner.item(at))))
+
+
+@implements(zip)
+def _zip(emit: Emitter, first: Value, /, *others: Value, strict: Value = FALSE) -> Value:
+    tuples = [iterable for iterable in (first, *others) if isinstance(iterable, tuple)]
+    is_strict = conversions.truth(emit, strict)
+    complaint = "the arguments of zip() differ in length"
+    if len(tuples) > len(others):
+        emit.require(~is_strict | Const(len(set(map(len, tuples))) == 1, BOOL), ValueError, complaint)
+        return tuple(zip(*tuples, strict=False))
+    inners = [sequence(emit, iterable) for iterable in (first, *others)]
+    count, *other_counts = (trip_count(inner.start, inner.stop) for inner in inners)
+    for other in other_counts:
+        emit.require(~is_strict | count.equals(other), ValueError, complaint)
+        count = emit.once(op("min", count, other))
+    return Static(Sequence(ZERO, count, lambda position: tuple(inner.item(inner.start + position) for inner in inners)))

@@ -1,0 +1,58 @@
+"""Finds a function's syntax tree in its file."""
+
+import ast
+import functools
+import linecache
+from collections.abc import Iterator
+from types import CodeType
+
+from offramp.core.errors import CompileError, Span
+from offramp.core.native import Compilable
+
+MAX_NODES = 200_000
+
+
+def syntax_tree(compilable: Compilable) -> ast.FunctionDef:
+    code = compilable.function.__code__
+    place = Span(code.co_filename, code.co_firstlineno)
+    text = "".join(compilable.source or linecache.getlines(code.co_filename, compilable.function.__globals__))
+    if not text:
+        cause = f"Python keeps no source for '{code.co_name}', so it cannot be compiled"
+        raise CompileError(cause, place, "define it in a file or in a notebook's cell")
+    tree = _definitions(text).get((code.co_name, code.co_firstlineno))
+    if tree is None:
+        raise CompileError(f"there is no 'def {code.co_name}' here to compile", place, "define it with a plain 'def'")
+    if sum(1 for _ in ast.walk(tree)) > MAX_NODES:
+        raise CompileError(f"'{code.co_name}' has more than {MAX_NODES} syntax nodes", place, "split it up")
+    return tree
+
+
+def span_of(node: ast.expr | ast.stmt, code: CodeType) -> Span:
+    end = node.end_col_offset if node.end_lineno == node.lineno else None
+    return Span(code.co_filename, node.lineno, node.col_offset, end or 0, code.co_name)
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
+    """Each function of a file, by its name and the line on which Python says that it starts."""
+    try:
+        module = ast.parse(text)
+    except SyntaxError:
+        return {}
+    found = {}
+    for node in statements_in(module):
+        if isinstance(node, ast.FunctionDef):
+            found[node.name, node.decorator_list[0].lineno if node.decorator_list else node.lineno] = node
+        elif isinstance(node, ast.With) and len(node.items) > 1:
+            # `with a, b:` is read as one `with` inside another, so that each directive has a statement.
+            inner = ast.copy_location(ast.With(node.items[1:], node.body), node)
+            node.items, node.body = node.items[:1], [inner]
+    return found
+
+
+def statements_in(node: ast.AST) -> Iterator[ast.AST]:
+    """The statements under a node, at any depth."""
+    for field in ("body", "orelse", "handlers", "finalbody", "cases"):
+        for statement in getattr(node, field, ()):
+            yield statement
+            yield from statements_in(statement)

@@ -1,0 +1,92 @@
+"""Python statements to IR."""
+
+import ast
+
+from offramp.compiler.frontend import assignment, expressions, loops, messages, regions
+from offramp.compiler.frontend.emitter import Unreachable
+from offramp.compiler.frontend.scope import Return, Scope
+from offramp.compiler.frontend.values import NONE, Static
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.values import Const
+
+_UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
+    ast.Try: ("'try'", "catch the exception outside the compiled function"),
+    ast.With: ("a 'with' that is not a directive", "put it round the call to this function"),
+    ast.FunctionDef: ("a nested function", "define it outside, with @jit"),
+    ast.ClassDef: ("a class", "define it outside"),
+    ast.Import: ("'import'", "import at the top of the file"),
+    ast.ImportFrom: ("'import'", "import at the top of the file"),
+    ast.Delete: ("'del'", "remove it: arrays are freed when no name refers to them"),
+    ast.Match: ("'match'", "use 'if' and 'elif'"),
+}
+
+
+def lower_suite(scope: Scope, statements: list[ast.stmt]) -> None:
+    for statement in statements:
+        if not scope.is_reachable:
+            return
+        with scope.at(statement):
+            try:
+                _lower(scope, statement)
+            except Unreachable:
+                scope.is_reachable = False
+
+
+def _lower(scope: Scope, node: ast.stmt) -> None:
+    match node:
+        case _ if node in scope.directives:
+            regions.lower_directive(scope, node, lower_suite)
+        case ast.Assign(targets, value):
+            assignment.assign_all(scope, targets, expressions.lower(scope, value))
+        case ast.AnnAssign(target, _, value) if value:
+            assignment.assign_all(scope, [target], expressions.lower(scope, value))
+        case ast.AugAssign():
+            assignment.update(scope, node)
+        case ast.Expr(ast.Call(ast.Name() as name) as call) if expressions.lower(scope, name) == Static(print):
+            messages.lower_print(scope, call)
+        case ast.Expr(value):
+            expressions.lower(scope, value)
+        case ast.If():
+            _lower_if(scope, node)
+        case ast.For():
+            loops.lower_for(scope, node, lower_suite)
+        case ast.While():
+            loops.lower_while(scope, node, lower_suite)
+        case ast.Break() | ast.Continue() | ast.Return():
+            _lower_jump(scope, node)
+        case ast.Raise():
+            messages.lower_raise(scope, node)
+            scope.is_reachable = False
+        case ast.Assert():
+            messages.lower_assert(scope, node)
+        case ast.Pass() | ast.Global() | ast.Nonlocal() | ast.AnnAssign():
+            pass
+        case _:
+            what, fix = _UNSUPPORTED.get(type(node), ("this statement", "docs/language.md lists what is"))
+            raise scope.emit.error(f"{what} is not supported in compiled code", fix)
+
+
+def _lower_if(scope: Scope, node: ast.If) -> None:
+    test = expressions.condition(scope, node.test)
+    if isinstance(test, Const):  # the other arm need not even make sense for these types
+        lower_suite(scope, node.body if test.value else node.orelse)
+        return
+    branch, state = ir.If(test, [], []), scope.variables.state
+    ends = scope.follow(branch.then, state, lambda: lower_suite(scope, node.body))
+    ends += scope.follow(branch.otherwise, state, lambda: lower_suite(scope, node.orelse))
+    scope.merge(ends, node)
+    scope.emit.emit(branch)
+
+
+def _lower_jump(scope: Scope, node: ast.Break | ast.Continue | ast.Return) -> None:
+    if isinstance(node, ast.Return) and not scope.enclosing:
+        value = expressions.lower(scope, node.value) if node.value else NONE
+        scope.returns.append(Return(scope.emit.body, value, scope.emit.span))
+    elif isinstance(node, ast.Continue) and scope.jumps:
+        scope.jumps.continues.append(scope.here())
+    elif isinstance(node, ast.Break) and scope.jumps and scope.jumps.breaks is not None:
+        scope.jumps.breaks.append(scope.here())
+    else:
+        cause = f"'{type(node).__name__.lower()}' cannot leave the '{scope.enclosing[-1]}' region"
+        raise scope.emit.error(cause, "set a flag or use a reduction, and act on it after the region")
+    scope.is_reachable = False

@@ -1,0 +1,192 @@
+"""`x[...]` and `x.name`: the elements and views of arrays, the items of tuples, and what pointers refer to."""
+
+import functools
+import operator
+from typing import NamedTuple
+
+from offramp.compiler.frontend import conversions, pointers
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.values import (
+    NONE,
+    Static,
+    Value,
+    as_tuple,
+    describe,
+    fresh,
+    from_python,
+    leaves,
+    type_of,
+    variables_in,
+)
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import offset
+from offramp.compiler.ir.types import INT, Array, Pointer, Scalar
+from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Const, Expr, Var, data, op, owner, shape, strides
+from offramp.core import native
+from offramp.core.errors import did_you_mean
+from offramp.devlib import arrays
+
+
+class Slice(NamedTuple):
+    start: Value
+    stop: Value
+    step: Value
+
+
+Key = list[Value | Slice]
+
+
+class Place(NamedTuple):
+    """Memory that holds one value: an array's element, or what a pointer points to."""
+
+    base: Expr
+    indices: tuple[Expr, ...] = ()
+
+    @property
+    def type(self) -> Scalar | Pointer:
+        return self.base.type.element if isinstance(self.base.type, Array) else pointers.pointee(self.base)
+
+    def load(self, emit: Emitter) -> Expr:
+        return emit.load(self.type, self.base, self.indices)
+
+    def store(self, emit: Emitter, value: Value) -> None:
+        kind = self.type
+        if isinstance(self.base.type, Array) and not self.base.type.writable:
+            emit.check(FALSE, ir.Message(ValueError, "assignment destination is read-only"))
+            return
+        if isinstance(kind, Scalar):
+            value = conversions.to_element(emit, emit.number(value, "an array's element"), kind)
+        elif not (isinstance(value, Expr) and isinstance(value.type, Pointer)):
+            raise emit.error(f"a pointer is needed here, not {describe(type_of(value))}")
+        emit.emit(ir.Store(self.base, self.indices, value))
+
+
+def subscript(emit: Emitter, base: Value, key: Key) -> Value | Place:
+    match as_tuple(base), key:
+        case Expr(type=Array()) as array, _:
+            return _array_subscript(emit, array, key)
+        case tuple() as items, [Slice() as bounds]:
+            return _tuple_slice(emit, items, bounds)
+        case tuple() as items, [Expr() as index]:
+            return _tuple_item(emit, items, conversions.integer(emit, index, "a tuple's index"))
+        case Expr(type=Pointer()) as pointer, [Expr() as index]:
+            return Place(pointers.advanced(pointer, conversions.integer(emit, index, "an index")))
+        case Static(native.Pointer as generic), [Static(element)]:
+            return Static(generic.__class_getitem__(element))
+    raise emit.error(f"{describe(type_of(base))} cannot be indexed like this", "use a NumPy array or a tuple")
+
+
+def _checked_index(emit: Emitter, index: Expr, size: Expr, template: str) -> Expr:
+    if not emit.checks:
+        return index
+    target = Var(INT)
+    emit.emit(
+        ir.Index(target, emit.once(index), size, ir.Message(IndexError, template) if emit.options.boundscheck else None)
+    )
+    return target
+
+
+def _tuple_slice(emit: Emitter, items: tuple[Value, ...], bounds: Slice) -> Value:
+    if not all(bound == NONE or (isinstance(bound, Const) and bound.scalar.is_integer) for bound in bounds):
+        raise emit.error("a slice of a tuple must have constant integer bounds", "use an array")
+    start, stop, step = (bound.value for bound in bounds if isinstance(bound, Const | Static))
+    if step == 0:
+        raise emit.error("slice step cannot be zero", "use another step")
+    return items[start:stop:step]
+
+
+def _tuple_item(emit: Emitter, items: tuple[Value, ...], index: Expr) -> Value:
+    if isinstance(index, Const) and -len(items) <= index.value < len(items):
+        return items[int(index.value)]
+    if isinstance(index, Const) or not items:
+        raise emit.error(f"this index is out of range for a tuple of {len(items)}", "check the tuple's length")
+    return item_at(
+        emit, items, _checked_index(emit, index, Const(len(items)), "tuple index {} is out of range for size {}")
+    )
+
+
+def item_at(emit: Emitter, items: tuple[Value, ...], position: Expr) -> Value:
+    common = conversions.joined_type(emit, items, "an item chosen at run time")
+    result = fresh(common)
+    for number, item in enumerate(items):
+        with emit.when(position.equals(number) if number else TRUE):
+            emit.assign_all(variables_in(result), list(leaves(conversions.widen(emit, item, common))))
+    return result
+
+
+def _array_subscript(emit: Emitter, array: Expr, key: Key) -> Value | Place:
+    kind = array.array
+    ellipsis = Static(...)
+    indexed = sum(item not in (NONE, ellipsis) for item in key)
+    if indexed > kind.ndim or key.count(ellipsis) > 1:
+        raise emit.error(f"too many indices for {describe(kind)}", f"give at most {kind.ndim}")
+    if indexed == len(key) == kind.ndim and not any(isinstance(item, Slice) for item in key):
+        return Place(array, tuple(_axis_index(emit, array, axis, item) for axis, item in enumerate(key)))
+    at = key.index(ellipsis) if ellipsis in key else len(key)
+    return _view(emit, array, [*key[:at], *[Slice(NONE, NONE, NONE)] * (kind.ndim - indexed), *key[at + 1 :]])
+
+
+def _axis_index(emit: Emitter, array: Expr, axis: int, item: Value) -> Expr:
+    if isinstance(item, Expr) and item.type.kind in "ab":
+        raise emit.error(f"indexing by {describe(item.type)} is not supported", "use a loop, or int(...)")
+    template = f"index {{}} is out of bounds for axis {axis} with size {{}}"
+    return _checked_index(emit, conversions.integer(emit, item, "an index"), shape(array)[axis], template)
+
+
+def _view(emit: Emitter, array: Expr, key: Key) -> Expr:
+    distance: Expr = ZERO
+    axes: list[tuple[Expr, Expr]] = []
+    unit_axis = None
+    sources = iter(enumerate(zip(shape(array), strides(array), strict=True)))
+    for item in key:
+        if item == NONE:
+            axes.append((ONE, ZERO))
+            continue
+        axis, (size, stride) = next(sources)
+        if not isinstance(item, Slice):
+            distance += _axis_index(emit, array, axis, item) * stride
+            continue
+        start, count, step = _slice_of(emit, item, size)
+        if axis == array.array.unit_axis and step == ONE:
+            unit_axis = len(axes)
+        distance += start * stride
+        axes.append((count, stride * step))
+    return _rearranged(emit, array, distance, axes, unit_axis)
+
+
+def _slice_of(emit: Emitter, item: Slice, size: Expr) -> tuple[Expr, Expr, Expr]:
+    """The first index, the number of elements, and the step."""
+    if item == (NONE, NONE, NONE):
+        return ZERO, size, ONE
+    start, stop, step = (bound if bound == NONE else conversions.integer(emit, bound, "a bound") for bound in item)
+    step = step if isinstance(step, Expr) else ONE
+    emit.require(step.differs(0), ValueError, "slice step cannot be zero")
+    first, count = leaves(emit.call(arrays.slice_range, start, stop, step, size))
+    return first, count, step
+
+
+def _rearranged(emit: Emitter, array: Expr, distance: Expr, axes: list[tuple[Expr, Expr]], unit: int | None) -> Expr:
+    old = array.array
+    kind = Array(old.element, len(axes), unit, old.writable, old.aligned, old.resident)
+    layout = [size for size, _ in axes] + [stride for _, stride in axes]
+    return emit.variable(op("view", offset(data(array), distance), owner(array), *layout, type=kind))
+
+
+def attribute(emit: Emitter, base: Expr, name: str) -> Value | Place:
+    if isinstance(base.type, Pointer):
+        pointer, is_in_place = pointers.field(emit, base, name)
+        return pointer if is_in_place else Place(pointer)
+    element = base.scalar
+    known: dict[str, Value] = {} if element.weak else {"dtype": Static(element.dtype), "itemsize": Const(element.size)}
+    if isinstance(base.type, Array):
+        ndim, unit_axis = base.type.ndim, base.type.unit_axis
+        if name == "T":
+            axes = list(zip(shape(base), strides(base), strict=True))[::-1]
+            return _rearranged(emit, base, ZERO, axes, None if unit_axis is None else ndim - 1 - unit_axis)
+        size = functools.reduce(operator.mul, shape(base), ONE)
+        known |= {"shape": shape(base), "strides": strides(base), "ndim": from_python(ndim)}
+        known |= {"size": size, "nbytes": size * element.size}
+    if name not in known:
+        fix = did_you_mean(name, known, "docs/language.md lists those that are")
+        raise emit.error(f"the attribute '{name}' of {describe(base.type)} is not supported", fix)
+    return known[name]
