@@ -1,0 +1,134 @@
+"""Expressions to LLVM instructions. Most come straight from the table of primitives."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from offramp.compiler.codegen.spelling import literal, type_name
+from offramp.compiler.ir.primitives import OPERATIONS
+from offramp.compiler.ir.types import Pointer, Scalar, Type, Vector, element_of, like
+from offramp.compiler.ir.values import Const, Expr, Op, Var
+
+# Not nnan or ninf: with those, a NaN in the data would make the whole program undefined.
+FAST_FLAGS = "reassoc contract arcp nsz afn"
+_TEMPLATES = {
+    (row.name, kind): text for row in OPERATIONS.values() for kinds, text in row.llvm.items() for kind in kinds
+}
+
+
+class ExpressionWriter:
+    """Variables live in stack slots, which LLVM turns into registers."""
+
+    def __init__(self, address_of: Callable[[Any], str]) -> None:
+        self.lines: list[str] = []
+        self.allocations: list[str] = []
+        self.suffix = ""  # debug information for what is written next
+        self._address_of = address_of
+        self._numbers = itertools.count()
+        self._slots: dict[Var, str] = {}
+        self._current: dict[Var, str] = {}  # what is known to be in each slot, in this basic block
+
+    def name(self, prefix: str) -> str:
+        return f"{prefix}{next(self._numbers)}"
+
+    def write(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}{self.suffix}")
+
+    def compute(self, instruction: str) -> str:
+        result = self.name("%t")
+        self.write(f"{result} = {instruction}")
+        return result
+
+    def start_block(self, label: str) -> None:
+        self.lines.append(f"{label}:")
+        self._current.clear()
+
+    def allocate(self, type: str) -> str:
+        slot = self.name("%v")
+        self.allocations.append(f"  {slot} = alloca {type}")
+        return slot
+
+    def _slot(self, variable: Var) -> str:
+        if variable not in self._slots:
+            self._slots[variable] = self.allocate(type_name(variable.type))
+        return self._slots[variable]
+
+    def set(self, variable: Var, value: str) -> None:
+        self.write(f"store {type_name(variable.type)} {value}, ptr {self._slot(variable)}")
+        self._current[variable] = value
+
+    def typed(self, value: Expr) -> str:
+        return f"{type_name(value.type)} {self.value(value)}"
+
+    def value(self, value: Expr) -> str:
+        if isinstance(value, Var):
+            if value not in self._current:
+                self._current[value] = self.compute(f"load {type_name(value.type)}, ptr {self._slot(value)}")
+            return self._current[value]
+        if isinstance(value, Const):
+            return literal(value)
+        assert isinstance(value, Op)
+        template = _TEMPLATES.get((value.name, value.operands[0].type.kind)) if value.operands else None
+        if template is None:
+            special: Callable[[Op], str] = getattr(self, f"_{value.name}")
+            return special(value)
+        return self.compute(self.fill(template, value.operands, value.type, fast=FAST_FLAGS if value.fast else ""))
+
+    def fill(self, template: str, operands: tuple[Expr, ...], result: Type | None, **others: object) -> str:
+        values, types = [self.value(operand) for operand in operands], [type_name(operand.type) for operand in operands]
+        typed = {letter: f"{kind} {value}" for letter, kind, value in zip("abcdefgh", types, values, strict=False)}
+        return template.format(*values, **typed, t=types and types[0], r=result and type_name(result), **others)
+
+    def _convert(self, conversion: Op) -> str:
+        (operand,) = conversion.operands
+        return self.converted(self.value(operand), operand.type, conversion.type)
+
+    def converted(self, value: str, source: Type, target: Type) -> str:
+        old, new = element_of(source), element_of(target)
+        if type_name(source) == type_name(target):
+            return value
+        if new.kind == "b":
+            return self.compute(
+                f"{'fcmp une' if old.kind == 'f' else 'icmp ne'} {type_name(source)} {value}, zeroinitializer"
+            )
+        result = self.compute(f"{_conversion(old, new)} {type_name(source)} {value} to {type_name(target)}")
+        # A float that does not fit gives poison, which must not spread from a lane or a path that ignores it.
+        return self.compute(f"freeze {type_name(target)} {result}") if old.kind == "f" != new.kind else result
+
+    def _multiply_high(self, product: Op) -> str:
+        wide = like(product.type, replace(product.scalar, bits=2 * product.scalar.bits))
+        left, right = (self.converted(self.value(operand), product.type, wide) for operand in product.operands)
+        whole = self.compute(f"mul {type_name(wide)} {left}, {right}")
+        upper = self.compute(f"lshr {type_name(wide)} {whole}, {literal(Const(product.scalar.bits, wide))}")
+        return self.converted(upper, wide, product.type)
+
+    def _splat(self, splat: Op) -> str:
+        assert isinstance(splat.type, Vector)
+        kind = type_name(splat.type)
+        first = self.compute(f"insertelement {kind} poison, {self.typed(splat.operands[0])}, i64 0")
+        return self.compute(f"shufflevector {kind} {first}, {kind} poison, <{splat.type.lanes} x i32> zeroinitializer")
+
+    def _lanes(self, picked: Op) -> str:
+        (vector,) = picked.operands
+        choice = Const(picked.detail, Vector(Scalar("i", 32), len(picked.detail)))
+        return self.compute(
+            f"shufflevector {self.typed(vector)}, {type_name(vector.type)} poison, {self.typed(choice)}"
+        )
+
+    def _context(self, _: Op) -> str:
+        return "%context"
+
+    def _address(self, address: Op) -> str:
+        return self._address_of(address.detail)
+
+
+def _conversion(old: Scalar | Pointer, new: Scalar | Pointer) -> str:
+    if isinstance(old, Pointer) or isinstance(new, Pointer):
+        return "ptrtoint" if isinstance(old, Pointer) else "inttoptr"
+    sign = "s" if "i" in (old.kind, new.kind if old.kind == "f" else "") else "u"
+    if old.kind == "f":
+        return f"fpto{sign}i" if new.kind != "f" else "fpext" if new.bits > old.bits else "fptrunc"
+    if new.kind == "f":
+        return f"{sign}itofp"
+    return "trunc" if new.bits < old.bits else "sext" if sign == "s" else "zext"

@@ -1,0 +1,242 @@
+"""Statements to LLVM's basic blocks.
+
+A function that uses the context takes it first. One that may fail returns a flag after its results.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from offramp.compiler.codegen.expressions import ExpressionWriter
+from offramp.compiler.codegen.spelling import type_name
+from offramp.compiler.ir import effects
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.primitives import EFFECTS
+from offramp.compiler.ir.types import BOOL, INT8, Type, Vector, element_of, like
+from offramp.compiler.ir.values import FALSE, Const, Expr
+from offramp.core.errors import Span
+from offramp.core.layouts import Context
+from offramp.core.native import sizeof
+
+# The metadata that `module` defines.
+RARE, LIKELY, NO_UNROLLING = "!prof !0", "!prof !1", "!2"
+
+
+class Module(Protocol):
+    """What a function needs of the module that it is written into."""
+
+    is_gpu: bool
+    pause: str
+
+    def address_of(self, thing: Any) -> str: ...
+    def callee(self, call: ir.Call) -> str: ...
+    def c_function(self, name: str, result: str, parameters: Sequence[str]) -> str: ...
+    def team_memory(self, size: int) -> str: ...
+    def metadata(self, text: str) -> str: ...
+    def location(self, span: Span) -> str: ...
+
+
+def result_type(results: Sequence[Type], may_fail: bool) -> str:
+    names = [type_name(kind) for kind in (*results, *[BOOL] * may_fail)]
+    return "void" if not names else names[0] if len(names) == 1 else f"{{{', '.join(names)}}}"
+
+
+class FunctionWriter(ExpressionWriter):
+    def __init__(self, module: Module, function: ir.Function, is_kernel: bool) -> None:
+        super().__init__(module.address_of)
+        self.module, self.function, self.is_kernel = module, function, is_kernel
+        self.traits = ir.Traits(False, False, False) if is_kernel else effects.traits(function)
+        self._labels: dict[ir.Label, str] = {}
+        self._on_failure = "failed"
+
+    def signature(self, symbol: str) -> str:
+        parameters = [f"{type_name(parameter.type)} %p{at}" for at, parameter in enumerate(self.function.parameters)]
+        result = result_type([variable.type for variable in self.function.results], self.traits.may_fail)
+        parameters = ["ptr %context"] * self.traits.uses_context + parameters
+        return f"{'zeroext ' * (result == 'i1')}{result} {symbol}({', '.join(parameters)})"
+
+    def text(self) -> str:
+        if self.is_kernel:
+            self.allocations.append(f"  %context = alloca [{sizeof(Context)} x i8], align 8")
+        self._locate(self.function.span)
+        for at, parameter in enumerate(self.function.parameters):
+            self.set(parameter, f"%p{at}")
+        self.body(self.function.body)
+        self._return([self.typed(result) for result in self.function.results] + ["i1 false"] * self.traits.may_fail)
+        self.start_block("failed")
+        zeros = [f"{type_name(result.type)} zeroinitializer" for result in self.function.results]
+        self._return(zeros + ["i1 true"] * self.traits.may_fail)
+        return "\n".join([*self.allocations, *self.lines])
+
+    def _return(self, values: list[str]) -> None:
+        if len(values) <= 1:
+            self.write(f"ret {values[0] if values else 'void'}")
+            return
+        kind, whole = result_type([result.type for result in self.function.results], self.traits.may_fail), "poison"
+        for position, value in enumerate(values):
+            whole = self.compute(f"insertvalue {kind} {whole}, {value}, {position}")
+        self.write(f"ret {kind} {whole}")
+
+    def _locate(self, span: Span) -> None:
+        if span.line:
+            self.suffix = self.module.location(span)
+
+    def body(self, body: ir.Body) -> None:
+        for statement in body:
+            self._locate(statement.span)
+            getattr(self, f"_write_{type(statement).__name__.lower()}")(statement)
+
+    def _jump(self, label: str, then: str | None = None) -> None:
+        self.write(f"br label %{label}")
+        self.start_block(then or label)
+
+    def _branch(self, condition: str, if_true: str, if_false: str, then: str, weights: str = "") -> None:
+        self.write(f"br i1 {condition}, label %{if_true}, label %{if_false}{weights and ', ' + weights}")
+        self.start_block(then)
+
+    def _write_assign(self, statement: ir.Assign) -> None:
+        self.set(statement.target, self.value(statement.value))
+
+    # Control
+
+    def _write_if(self, statement: ir.If) -> None:
+        then, otherwise, end = self.name("then"), self.name("else"), self.name("end")
+        self._branch(self.value(statement.condition), then, otherwise, then, RARE * statement.rare)
+        self.body(statement.then)
+        self._jump(end, otherwise)
+        self.body(statement.otherwise)
+        self._jump(end)
+
+    def _write_block(self, statement: ir.Block) -> None:
+        outer = dict(self._labels)
+        end = self._labels[statement.label] = self.name("after")
+        self.body(statement.body)
+        self._labels = outer
+        self._jump(end)
+
+    def _write_exit(self, statement: ir.Exit) -> None:
+        self._jump(self._labels[statement.label], self.name("dead"))
+
+    def _write_loop(self, statement: ir.Loop) -> None:
+        head = self.name("loop")
+        self._jump(head)
+        self.body(statement.body)
+        self._jump(head, self.name("dead"))
+
+    def _write_for(self, loop: ir.For) -> None:
+        turn, end = self.name("turn"), self.name("done")
+        start, stop, step = self.value(loop.start), self.value(loop.stop), self.value(loop.step)
+        self.set(loop.counter, start)
+        self._branch(self.compute(f"icmp slt i64 {start}, {stop}"), turn, end, turn)
+        self.body(loop.body)
+        following = self.compute(f"add nsw i64 {self.value(loop.counter)}, {step}")
+        self.set(loop.counter, following)
+        is_unrolled_enough = loop.lanes or loop.is_fallback or loop.step != Const(1)
+        hints = (
+            f"!llvm.loop {self.module.metadata(f'distinct !{{!self, {NO_UNROLLING}}}')}" if is_unrolled_enough else ""
+        )
+        self._branch(self.compute(f"icmp slt i64 {following}, {stop}"), turn, end, end, hints)
+
+    def _write_check(self, statement: ir.Check) -> None:
+        if statement.condition == FALSE:
+            self._jump(self._on_failure, self.name("dead"))
+        else:
+            good = self.name("good")
+            self._branch(self.value(statement.condition), good, self._on_failure, good, LIKELY)
+
+    def _write_guard(self, statement: ir.Guard) -> None:
+        caught, end = self.name("caught"), self.name("end")
+        outer, self._on_failure = self._on_failure, caught
+        self.body(statement.body)
+        self._on_failure = outer
+        self.set(statement.failed, "false")
+        self._jump(end, caught)
+        self.set(statement.failed, "true")
+        self._jump(end)
+
+    # Memory
+
+    def _write_load(self, load: ir.Load) -> None:
+        stored = _in_memory(load.target.type)
+        kind, align = type_name(stored), element_of(stored).size if load.aligned else 1
+        if load.mask is None:
+            value = self.compute(f"load {kind}, {self.typed(load.source)}, align {align}")
+        else:
+            how = "gather" if isinstance(load.source.type, Vector) else "load"
+            address = f"{type_name(load.source.type)} align {align} {self.value(load.source)}"
+            value = self.compute(
+                f"call {kind} @llvm.masked.{how}({address}, {self.typed(load.mask)}, {kind} zeroinitializer)"
+            )
+        self.set(load.target, self.converted(value, stored, load.target.type))
+
+    def _write_store(self, store: ir.Store) -> None:
+        stored = _in_memory(store.value.type)
+        value = f"{type_name(stored)} {self.converted(self.value(store.value), store.value.type, stored)}"
+        align = element_of(stored).size if store.aligned else 1
+        if store.mask is None:
+            self.write(f"store {value}, {self.typed(store.destination)}, align {align}")
+        else:
+            how = "scatter" if isinstance(store.destination.type, Vector) else "store"
+            address = f"{type_name(store.destination.type)} align {align} {self.value(store.destination)}"
+            self.write(f"call void @llvm.masked.{how}({value}, {address}, {self.typed(store.mask)})")
+
+    # Calls
+
+    def _write_call(self, call: ir.Call) -> None:
+        traits = effects.traits(call.function)
+        arguments = ["ptr %context"] * traits.uses_context + [self.typed(argument) for argument in call.arguments]
+        kind = result_type([target.type for target in call.targets], traits.may_fail)
+        values = self._results(
+            f"call {kind} {self.module.callee(call)}({', '.join(arguments)})", kind, len(call.targets) + traits.may_fail
+        )
+        if traits.may_fail:
+            good = self.name("good")
+            self._branch(values.pop(), self._on_failure, good, good, RARE)
+        for target, value in zip(call.targets, values, strict=True):
+            self.set(target, value)
+
+    def _results(self, instruction: str, kind: str, count: int) -> list[str]:
+        if count == 0:
+            self.write(instruction)
+            return []
+        whole = self.compute(instruction)
+        return [whole] if count == 1 else [self.compute(f"extractvalue {kind} {whole}, {at}") for at in range(count)]
+
+    def _write_intrinsic(self, statement: ir.Intrinsic) -> None:
+        row, operands = EFFECTS[statement.name], statement.operands
+        result = statement.targets[0].type if statement.targets else None
+        if template := row.gpu if self.module.is_gpu else row.cpu:
+            element = element_of(operands[-1].type if result is None and operands else result or BOOL)
+            extras = {"size": element.size, "float": "f" * (element.kind == "f"), "pause": self.module.pause}
+            values = self._results(self.fill(template, operands, result, **extras), "", len(statement.targets))
+        else:
+            values = getattr(self, f"_{statement.name}")(statement)
+        for target, value in zip(statement.targets, values, strict=True):
+            self.set(target, value)
+
+    def _stack(self, statement: ir.Intrinsic) -> list[str]:
+        return [self.allocate(f"[{statement.detail} x i8], align 16")]
+
+    def _team_memory(self, statement: ir.Intrinsic) -> list[str]:
+        return [self.module.team_memory(statement.detail)] if self.module.is_gpu else self._stack(statement)
+
+    _cell = _team_memory
+
+    def _compare_exchange(self, statement: ir.Intrinsic) -> list[str]:
+        order = 'syncscope("device") monotonic monotonic' if self.module.is_gpu else "seq_cst seq_cst"
+        pair = self.compute(f"cmpxchg {', '.join(map(self.typed, statement.operands))} {order}")
+        return [self.compute(f"extractvalue {{{type_name(statement.targets[0].type)}, i1}} {pair}, 0")]
+
+    def _c_call(self, statement: ir.Intrinsic) -> list[str]:
+        kind = result_type([target.type for target in statement.targets], may_fail=False)
+        operands: Sequence[Expr] = statement.operands
+        if statement.detail is None:
+            callee, operands = self.value(operands[0]), operands[1:]
+        else:
+            callee = self.module.c_function(statement.detail, kind, [type_name(operand.type) for operand in operands])
+        return self._results(
+            f"call {kind} {callee}({', '.join(map(self.typed, operands))})", kind, len(statement.targets)
+        )
+
+
+def _in_memory(type: Type) -> Type:
+    return like(type, INT8) if type.kind == "b" else type

@@ -1,0 +1,119 @@
+"""Writes a function, and all that it calls, as one LLVM module."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from offramp.compiler.codegen.functions import FunctionWriter, result_type
+from offramp.compiler.codegen.spelling import identifier, quoted, type_name
+from offramp.compiler.ir import effects
+from offramp.compiler.ir import nodes as ir
+from offramp.core.errors import Span
+
+# Gives a function's low IR, in so many lanes; or, for one that is compiled apart, the address of its code.
+Resolve = Callable[[ir.Function, int], ir.Function | int]
+
+
+class ModuleText(NamedTuple):
+    text: str
+    entries: list[str]
+    imports: dict[str, int]
+
+
+class ModuleWriter:
+    """The CPU's. `nvptx.KernelModuleWriter` changes what differs on a GPU."""
+
+    is_gpu = False
+    entry_convention = ""
+
+    def __init__(self, resolve: Resolve, triple: str) -> None:
+        self.pause = 'call void asm sideeffect "yield", ""()'
+        if triple.startswith("x86"):
+            self.pause = "call void @llvm.x86.sse2.pause()"
+        self._resolve = resolve
+        self._parts: list[str] = []
+        self._symbols: dict[Any, str] = {}
+        self._pending: list[tuple[str, ir.Function]] = []
+        self._imports: dict[str, int] = {}
+        self._metadata = [
+            '!{!"branch_weights", i32 1, i32 2000}',
+            '!{!"branch_weights", i32 2000, i32 1}',
+            '!{!"llvm.loop.unroll.disable"}',
+        ]
+
+    def write(self, entries: Sequence[ir.Function]) -> ModuleText:
+        symbols = [self._new_symbol(entry.name) for entry in entries]
+        for symbol, entry in zip(symbols, entries, strict=True):
+            self._define(symbol, entry, is_entry=True)
+        while self._pending:
+            self._define(*self._pending.pop(), is_entry=False)
+        metadata = [f"!{number} = {text}" for number, text in enumerate(self._metadata)]
+        return ModuleText("\n".join([*self._parts, *metadata, ""]), [symbol[1:] for symbol in symbols], self._imports)
+
+    def _define(self, symbol: str, function: ir.Function, is_entry: bool) -> None:
+        writer = FunctionWriter(self, function, is_kernel=is_entry and self.is_gpu)
+        linkage = self.entry_convention if is_entry else "internal"
+        # Without real calls, runaway recursion would spin and not reach the limit of the stack.
+        attributes = 'nounwind "disable-tail-calls"="true"' + " cold noinline" * function.options.cold
+        header = f"define {linkage} {writer.signature(symbol)} {attributes} {self.begin_function(function)}"
+        self._parts.append(f"{header} {{\n{writer.text()}\n}}\n")
+
+    def begin_function(self, function: ir.Function) -> str:
+        """The target's own attributes for it."""
+        return '"prefer-vector-width"="512"'
+
+    def _new_symbol(self, name: str) -> str:
+        symbol = self._symbols[object()] = f"@{identifier(name)}_{len(self._symbols)}"
+        return symbol
+
+    def _function(self, function: ir.Function, lanes: int, declare: Callable[[str], str]) -> str:
+        if (function, lanes) not in self._symbols:
+            symbol = self._symbols[function, lanes] = self._new_symbol(function.name)
+            resolved = self._resolve(function, lanes)
+            if isinstance(resolved, int):
+                self._imports[symbol[1:]] = resolved
+                self._parts.append(declare(symbol))
+            else:
+                self._pending.append((symbol, resolved))
+        return self._symbols[function, lanes]
+
+    def callee(self, call: ir.Call) -> str:
+        traits = effects.traits(call.function)
+        result = result_type([target.type for target in call.targets], traits.may_fail)
+        parameters = ", ".join(
+            ["ptr"] * traits.uses_context + [type_name(argument.type) for argument in call.arguments]
+        )
+        attributes = "nounwind" + " willreturn memory(none)" * traits.is_pure + " cold" * call.function.options.cold
+        return self._function(
+            call.function, call.lanes, lambda symbol: f"declare {result} {symbol}({parameters}) {attributes}"
+        )
+
+    def address_of(self, thing: ir.Function | bytes) -> str:
+        if isinstance(thing, ir.Function):
+            return self._function(thing, 0, lambda symbol: f"declare void {symbol}()")
+        if thing not in self._symbols:
+            self._symbols[thing] = self.table(
+                self._new_symbol("table"), f"constant [{len(thing)} x i8] c{quoted(thing)}, align 16"
+            )
+        return self._symbols[thing]
+
+    def table(self, symbol: str, definition: str) -> str:
+        self._parts.append(f"{symbol} = private {definition}")
+        return symbol
+
+    def c_function(self, name: str, result: str, parameters: Sequence[str]) -> str:
+        if name not in self._symbols:
+            self._symbols[name] = f"@{name}"
+            self._parts.append(f"declare {result} @{name}({', '.join(parameters)}) nounwind")
+        return self._symbols[name]
+
+    def team_memory(self, size: int) -> str:
+        raise NotImplementedError("only a GPU has memory for each team")
+
+    def metadata(self, text: str) -> str:
+        """A new node, in which `!self` stands for itself."""
+        name = f"!{len(self._metadata)}"
+        self._metadata.append(text.replace("!self,", f"{name},", 1) if text.startswith("distinct !{") else text)
+        return name
+
+    def location(self, span: Span) -> str:
+        return ""

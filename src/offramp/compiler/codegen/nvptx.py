@@ -1,0 +1,61 @@
+"""What differs in a GPU's module: kernels, address spaces, and the line table that becomes PTX's `.loc`."""
+
+import re
+
+from offramp.compiler.codegen.module import ModuleWriter, Resolve
+from offramp.compiler.codegen.spelling import identifier, quoted
+from offramp.compiler.ir import nodes as ir
+from offramp.core.errors import Span
+from offramp.core.llvm import NVPTX_TRIPLE
+
+GLOBAL, SHARED = 1, 3
+
+
+class KernelModuleWriter(ModuleWriter):
+    is_gpu = True
+    entry_convention = "ptx_kernel"
+
+    def __init__(self, resolve: Resolve) -> None:
+        super().__init__(resolve, NVPTX_TRIPLE)
+        self._nodes: dict[str, str] = {}
+        self._subprogram = ""
+        self._unit = ""
+
+    def _node(self, text: str) -> str:
+        if text not in self._nodes:
+            self._nodes[text] = self.metadata(text)
+        return self._nodes[text]
+
+    def _file(self, span: Span) -> str:
+        # PTX is ASCII, and its strings have no escapes that ptxas is sure to take.
+        name = re.sub(r'[^ -~]|["\\]', "_", span.file or "offramp")
+        return self._node(f'!DIFile(filename: {quoted(name.encode())}, directory: "")')
+
+    def begin_function(self, function: ir.Function) -> str:
+        file = self._file(function.span)
+        if not self._unit:
+            kind = "emissionKind: DebugDirectivesOnly"
+            self._unit = self.metadata(f"distinct !DICompileUnit(language: DW_LANG_Python, file: {file}, {kind})")
+            version = self.metadata('!{i32 2, !"Debug Info Version", i32 3}')
+            self._parts += [f"!llvm.dbg.cu = !{{{self._unit}}}", f"!llvm.module.flags = !{{{version}}}"]
+        self._subprogram = self.metadata(
+            f'distinct !DISubprogram(name: "{identifier(function.name)}", file: {file}, line: {function.span.line}, '
+            f"type: {self._node('!DISubroutineType(types: !{})')}, spFlags: DISPFlagDefinition, unit: {self._unit})"
+        )
+        return f"convergent !dbg {self._subprogram}"
+
+    def location(self, span: Span) -> str:
+        scope = self._node(
+            f"!DILexicalBlockFile(scope: {self._subprogram}, file: {self._file(span)}, discriminator: 0)"
+        )
+        return f", !dbg {self._node(f'!DILocation(line: {span.line}, scope: {scope})')}"
+
+    def table(self, symbol: str, definition: str) -> str:
+        return self._variable(symbol, GLOBAL, definition)
+
+    def team_memory(self, size: int) -> str:
+        return self._variable(self._new_symbol("team"), SHARED, f"global [{size} x i8] undef, align 8")
+
+    def _variable(self, symbol: str, space: int, definition: str) -> str:
+        self._parts.append(f"{symbol} = internal addrspace({space}) {definition}")
+        return f"addrspacecast (ptr addrspace({space}) {symbol} to ptr)"

@@ -1,0 +1,29 @@
+"""Rough costs of code, in cycles. They only choose between ways of running it that all give the same result."""
+
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.build import trip_count
+from offramp.compiler.ir.primitives import OPERATIONS
+from offramp.compiler.ir.values import Const, Expr, Op
+
+CALL = 30
+USUAL_TRIP_COUNT = 32
+
+
+def of_expression(value: Expr) -> int:
+    return sum(OPERATIONS[part.name].cost for part in walk.subexpressions(value) if isinstance(part, Op))
+
+
+def of_statement(statement: ir.Statement) -> int:
+    """Leaving its bodies aside."""
+    own = (
+        CALL
+        if isinstance(statement, ir.Call | ir.Intrinsic)
+        else int(isinstance(statement, ir.Load | ir.Store | ir.If | ir.Check))
+    )
+    return own + sum(map(of_expression, walk.operands(statement)))
+
+
+def usual_trip_count(loop: ir.Statement) -> int:
+    count = trip_count(loop.start, loop.stop) if isinstance(loop, ir.For) else None
+    return min(count.value, USUAL_TRIP_COUNT) if isinstance(count, Const) else USUAL_TRIP_COUNT

@@ -1,0 +1,116 @@
+"""Whether two of a loop's accesses to an array can meet in different iterations."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import remainder
+from offramp.compiler.ir.types import Array
+from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, Var, op
+from offramp.compiler.passes.polynomials import Polynomial
+from offramp.compiler.passes.trace import Range, Step, Trace
+
+
+class Access(NamedTuple):
+    array: Expr
+    indices: tuple[Polynomial, ...]
+    writes: bool
+    step: Step
+
+    @property
+    def index_variables(self) -> frozenset[Var]:
+        return frozenset().union(*[index.variables for index in self.indices])
+
+    def is_same_element(self, other: "Access") -> bool:
+        return self.array == other.array and all(
+            (a - b).constant == 0 for a, b in zip(self.indices, other.indices, strict=True)
+        )
+
+
+def accesses(trace: Trace) -> list[Access]:
+    """Loads and stores of arrays' elements."""
+    found = []
+    for step in trace.steps:
+        match step.traced:
+            case ir.Load(_, array, indices) | ir.Store(array, indices) if isinstance(array.type, Array):
+                found.append(Access(array, tuple(map(Polynomial.of, indices)), isinstance(step.traced, ir.Store), step))
+    return found
+
+
+def distinct(found: list[Access]) -> list[Access]:
+    """One access for each element and direction."""
+    keys = (
+        (
+            access.array,
+            access.writes,
+            *(frozenset((product, term[0]) for product, term in index.terms.items()) for index in access.indices),
+        )
+        for access in found
+    )
+    return list(dict(zip(keys, found, strict=True)).values())
+
+
+def conflicting(found: list[Access]) -> Iterator[tuple[Access, Access]]:
+    """Each pair with a write in it, the write first. A write is paired with itself too."""
+    for position, write in enumerate(found):
+        if write.writes:
+            yield from ((write, other) for at, other in enumerate(found) if at >= position or not other.writes)
+
+
+def separation(first: Access, second: Access, loop: Range, trace: Trace) -> Expr:
+    """A condition under which accesses to one array meet only within an iteration. No index may wrap."""
+    condition: Expr = FALSE
+    for one, other in zip(first.indices, second.indices, strict=True):
+        condition |= _axis_separation(one, other, loop, trace)
+    return condition
+
+
+def _axis_separation(one: Polynomial, other: Polynomial, loop: Range, trace: Trace) -> Expr:
+    lines = one.split(loop.counter), other.split(loop.counter)
+    if not (lines[0] and lines[1] and trace.is_invariant((one.variables | other.variables) - {loop.counter})):
+        return FALSE
+    (slope, rest), (other_slope, other_rest) = sorted((lines[0], lines[1]), key=lambda line: line[0].constant == 0)
+    gap = (other_rest - rest).expression
+    if slope.constant == 0:
+        return _known(gap.differs(0))
+    if (slope - other_slope).constant == 0:
+        step = slope.expression
+        if gap == Const(0):
+            return _known(step.differs(0))
+        reach = op("abs", step) * (Polynomial.of(loop.stop) - Polynomial.of(loop.start)).expression
+        return _known(step.differs(0) & (gap.equals(0) | remainder(gap, step).differs(0) | (op("abs", gap) >= reach)))
+    if slope.constant == 1 and other_slope.constant == 0:
+        return _known((gap < loop.start) | (gap >= loop.stop))
+    return FALSE
+
+
+def _known(condition: Expr) -> Expr:
+    return (TRUE if condition.value else FALSE) if isinstance(condition, Const) else condition
+
+
+def constant_distance(write: Access, other: Access, loops: tuple[Range, ...], trace: Trace) -> dict[Var, int] | None:
+    """How many iterations of each loop lie between two accesses to an element. A loop left out can be any apart."""
+    if write.array != other.array or not trace.origins.keys().isdisjoint(write.index_variables):
+        return None
+    distances: dict[Var, int] = {}
+    for index, other_index in zip(write.indices, other.indices, strict=True):
+        gap = (index - other_index).constant
+        counters = [loop.counter for loop in loops if loop.counter in index.variables]
+        if gap is None or len(counters) > 1 or (gap and not counters):
+            return None
+        if counters:
+            line = index.split(counters[0])
+            slope = line[0].constant if line and trace.is_invariant(line[1].variables) else None
+            if not slope or gap % slope or distances.setdefault(counters[0], gap // slope) != gap // slope:
+                return None
+        elif _moves_with(index, write, trace) or _moves_with(other_index, other, trace):
+            return None
+    return distances
+
+
+def _moves_with(index: Polynomial, access: Access, trace: Trace) -> bool:
+    """Whether an index uses an inner loop whose range differs from one iteration to the next."""
+    inner = [loop for loop in access.step.loops if loop.counter in index.variables]
+    if not trace.is_invariant(index.variables - {loop.counter for loop in inner}):
+        return True
+    return not all(trace.is_invariant(loop.start.variables | loop.stop.variables) for loop in inner)

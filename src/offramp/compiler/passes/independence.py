@@ -1,0 +1,134 @@
+"""Decides whether a loop's iterations may run side by side in vector lanes."""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import all_of
+from offramp.compiler.ir.liveness import Liveness
+from offramp.compiler.ir.types import Array
+from offramp.compiler.ir.values import FALSE, ONE, Expr, Op, Var, uncast
+from offramp.compiler.passes.dependence import Access, accesses, conflicting, distinct, separation
+from offramp.compiler.passes.overlap import may_repeat
+from offramp.compiler.passes.sums import only_folds_into
+from offramp.compiler.passes.trace import Range, Trace
+from offramp.devlib import overlap
+
+MAX_PAIRS = 400  # of accesses to compare
+_EXACT_REDUCTIONS = {
+    "+": ("add", "sub"),
+    "*": ("mul",),
+    "min": ("min",),
+    "max": ("max",),
+    "&": ("and",),
+    "|": ("or",),
+    "^": ("xor",),
+}
+
+
+class Independence(NamedTuple):
+    accumulators: tuple[ir.Accumulator, ...]
+    test: Callable[[Emitter], Expr]  # emits the condition that must hold at run time
+
+
+def independence(loop: ir.For, trace: Trace, liveness: Liveness) -> Independence | str:
+    """How the loop may be vectorised, or why it may not."""
+    if obstacle := _obstacle(loop):
+        return obstacle
+    assigned = walk.assigned(loop.body)
+    accumulators = {old.variable: old for old in loop.accumulators if old.variable in assigned}
+    outliving = liveness.before[loop.body[0]] | liveness.after[loop] if loop.body else frozenset()
+    for variable in assigned:
+        if variable in outliving and variable not in accumulators:
+            if (found := _as_reduction(loop.body, variable)) is None:
+                return f"'{variable.name}' carries a value from one iteration to the next, or past the last"
+            accumulators[variable] = found
+    found_accesses = distinct(accesses(trace))
+    test = _claimed(loop, found_accesses, trace) if loop.independent != FALSE else _proved(loop, found_accesses, trace)
+    return test if isinstance(test, str) else Independence(tuple(accumulators.values()), test)
+
+
+def _obstacle(loop: ir.For) -> str | None:
+    if loop.step != ONE or walk.escapes(loop.body):
+        return "it can be left early"
+    for statement in walk.statements(loop.body):
+        if isinstance(statement, ir.Call) and not _is_elementwise(statement.function):
+            return f"it calls '{statement.function.name}', which has no vector form"
+        if isinstance(statement, ir.Region | ir.Intrinsic | ir.Callback | ir.Guard):
+            return "it makes arrays, prints or starts threads"
+    return None
+
+
+def _is_elementwise(function: ir.Function) -> bool:
+    takes_numbers = all(variable.type.kind in "biuf" for variable in function.parameters + function.results)
+    return takes_numbers and effects.traits(function).is_pure
+
+
+def _as_reduction(body: ir.Body, variable: Var) -> ir.Accumulator | None:
+    """Integers give the same result in any order. Floats may be reordered only under fastmath."""
+    values = [uncast(part.value) for part in walk.find(body, ir.Assign) if part.target is variable]
+    if variable.type.kind in "biu" or all(isinstance(value, Op) and value.fast for value in values):
+        for operator, operations in _EXACT_REDUCTIONS.items():
+            if only_folds_into(body, variable, operations):
+                return ir.Accumulator(variable, operator)
+    return None
+
+
+def _claimed(loop: ir.For, found: list[Access], trace: Trace) -> Callable[[Emitter], Expr] | str:
+    """The directive speaks for threads. Lanes also share a thread's own arrays, such as a reduction's."""
+    whole = Range(loop.counter, loop.start, loop.stop)
+    for write, other in conflicting(found):
+        is_updated = write.array == other.array and not other.writes and write.is_same_element(other)
+        if is_updated and not _has_own_elements(write, whole, trace):
+            return f"two iterations may update the same element of {_name(write)}"
+    return lambda emit: loop.independent
+
+
+def _has_own_elements(write: Access, loop: Range, trace: Trace) -> bool:
+    if not trace.is_invariant(write.array.variables):
+        return loop.counter in write.array.variables
+    lines = (index.split(loop.counter) for index in write.indices)
+    return any(line and line[0].constant != 0 and trace.origins.keys().isdisjoint(line[1].variables) for line in lines)
+
+
+def _proved(loop: ir.For, found: list[Access], trace: Trace) -> Callable[[Emitter], Expr] | str:
+    whole = Range(loop.counter, loop.start, loop.stop)
+    if not all(isinstance(store.destination.type, Array) for store in walk.find(loop.body, ir.Store)):
+        return "it assigns a shared variable"
+    pairs = list(itertools.islice(conflicting(found), MAX_PAIRS + 1))
+    if len(pairs) > MAX_PAIRS:
+        return "it has too many array accesses to compare"
+    conditions: list[Expr] = []
+    apart_if_same: dict[tuple[Expr, Expr], list[Expr]] = {}
+    for write, other in pairs:
+        if not trace.is_invariant(write.array.variables | other.array.variables):
+            return "it makes views of arrays, whose elements cannot be told apart"
+        is_alike = (write.array.array.ndim, write.array.scalar.size) == (
+            other.array.array.ndim,
+            other.array.scalar.size,
+        )
+        apart = separation(write, other, whole, trace) if is_alike else FALSE
+        if write.array != other.array:
+            apart_if_same.setdefault((write.array, other.array), []).append(apart)
+        elif apart == FALSE:
+            return f"an iteration may write an element of {_name(write)} that another uses"
+        else:
+            conditions.append(apart)
+
+    def test(emit: Emitter) -> Expr:
+        tests = [~may_repeat(emit, array) for array in dict.fromkeys(write.array for write, _ in pairs)]
+        for (first, second), aparts in apart_if_same.items():
+            is_harmless = all_of(aparts)
+            if is_harmless != FALSE:
+                is_harmless &= emit.compute(overlap.is_same_view, first, second)
+            tests.append(is_harmless | ~emit.compute(overlap.extents_meet, first, second))
+        return all_of([*dict.fromkeys(conditions), *tests])
+
+    return test
+
+
+def _name(access: Access) -> str:
+    return f"'{access.array.name}'" if isinstance(access.array, Var) and access.array.name else "an array"

@@ -1,0 +1,43 @@
+"""Copies users' functions into their callers, where the passes that follow can see through them."""
+
+from dataclasses import replace
+
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import Builder
+
+MAX_STATEMENTS = 600  # of a callee, its own callees included
+
+
+class Inliner:
+    def __init__(self) -> None:
+        self._done: dict[ir.Function, ir.Function] = {}
+
+    def inlined(self, function: ir.Function) -> ir.Function:
+        if function not in self._done:
+            effects.traits(function)
+            self._done[function] = replace(function, body=self._body(function.body, in_region=False))
+        return self._done[function]
+
+    def _body(self, body: ir.Body, in_region: bool) -> ir.Body:
+        out = Builder()
+        for statement in body:
+            if isinstance(statement, ir.Call) and (callee := self._worth_inlining(statement.function, in_region)):
+                out.span = statement.span
+                for target, result in zip(statement.targets, out.inline(callee, statement.arguments), strict=True):
+                    out.assign(target, result)
+            else:
+                inside = in_region or isinstance(statement, ir.Region | ir.Offload)
+                out.body.append(walk.map_bodies(statement, lambda inner: self._body(inner, inside)))  # noqa: B023
+        return out.body
+
+    def _worth_inlining(self, function: ir.Function, in_region: bool) -> ir.Function | None:
+        if function.options.library or walk.is_recursive(function):
+            return None
+        callee = self.inlined(function)
+        if walk.contains(callee.body, *effects.CONSTRUCTS):
+            # A GPU's threads must see every construct that they are to meet. On the host, a call costs nothing.
+            return callee if in_region or not walk.contains(callee.body, ir.Region, ir.Data) else None
+        is_small = sum(1 for _ in walk.statements(callee.body)) <= MAX_STATEMENTS
+        operands = (operand for statement in walk.statements(callee.body) for operand in walk.operands(statement))
+        return callee if is_small or any(effects.mentions(part, "arch", "ptx_version") for part in operands) else None

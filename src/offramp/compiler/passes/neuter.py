@@ -1,0 +1,184 @@
+"""Turns a kernel's body into what every thread of a GPU block runs.
+
+Some statements need the whole block: parallel regions, barriers, reductions, and the loops and branches round them.
+All threads go through those together. Between them lie *runs* of ordinary code:
+
+- In a team's serial code, every thread repeats a run that changes no memory, and so keeps its own copy of the
+  team's variables. Thread 0 alone does any other run, and then broadcasts what it assigned.
+- In a parallel region, the threads that the region asked for do the run.
+
+A thread that fails in a run goes on to a barrier, where all learn of it and leave together.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.frontend.values import Static, leaves
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import identity, slot_count
+from offramp.compiler.ir.liveness import Liveness
+from offramp.compiler.ir.nodes import Level
+from offramp.compiler.ir.types import INT, INT32, POINTER, Array, Pointer, Scalar
+from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Expr, Var, convert, select
+from offramp.core import native
+from offramp.devlib import block
+
+_COLLECTIVE = (ir.Region, ir.Barrier, ir.Reduce, ir.Privatize)
+
+
+class Resources(NamedTuple):
+    """Where reductions get global memory from."""
+
+    counter: Callable[[], Expr]  # which starts at 0
+    team_slots: Callable[[], Expr]
+    copies: Callable[[ir.Privatize], Expr]
+
+
+class _Mode(NamedTuple):
+    active: Expr  # which threads do the runs
+    is_serial: bool
+
+
+def neuter(body: ir.Body, resources: Resources, has_whole_warps: bool) -> ir.Body:
+    """`has_whole_warps` says that a region with no count of its own gets every thread of the block."""
+    neuterer = _Neuterer(Liveness(body), resources, has_whole_warps)
+    neuterer.body(body, _Mode(neuterer.is_first, is_serial=True), is_last=True)
+    return neuterer.emit.body
+
+
+def _is_structural(statement: ir.Statement) -> bool:
+    is_cell = isinstance(statement, ir.Intrinsic) and statement.name == "cell"
+    return is_cell or walk.contains([statement], *_COLLECTIVE) or bool(walk.escapes([statement]))
+
+
+def _pointer_to(scalar: Scalar) -> Static:
+    generic: type = native.Pointer
+    return Static(generic.__class_getitem__(scalar.dtype.type))  # type: ignore[attr-defined]
+
+
+class _Neuterer:
+    def __init__(self, liveness: Liveness, resources: Resources, has_whole_warps: bool) -> None:
+        self.emit, self.liveness, self.resources = library_emitter(), liveness, resources
+        self.has_whole_warps = has_whole_warps
+        self.thread = self.emit.variable(convert(self.emit.intrinsic("thread_index", INT32), INT))
+        self.is_first = self.emit.variable(self.thread.equals(0))
+        self._copies: dict[Expr, tuple[Expr, Expr]] = {}
+        self._last_barrier: ir.Statement | None = None
+
+    def body(self, body: ir.Body, mode: _Mode, is_last: bool = False) -> None:
+        """`is_last` says that the kernel ends with this body, so that no thread will wait for another after it."""
+        groups = [(is_structural, list(group)) for is_structural, group in itertools.groupby(body, _is_structural)]
+        for is_structural, group in groups:
+            ends = is_last and group is groups[-1][1]
+            if not is_structural:
+                self._run(group, mode, ends)
+            for statement in group if is_structural else ():
+                self.emit.span = statement.span
+                self._structural(statement, mode, ends and statement is group[-1])
+
+    def _nested(self, body: ir.Body, mode: _Mode, is_last: bool = False) -> ir.Body:
+        with self.emit.into([]) as statements:
+            self.body(body, mode, is_last)
+        return statements
+
+    def _barrier(self, failed: Expr = FALSE) -> None:
+        emit = self.emit
+        if failed == FALSE and emit.body and emit.body[-1] is self._last_barrier:
+            return
+        anyone = emit.compute(block.any_thread, failed)
+        emit.check(TRUE if failed == FALSE else ~anyone, None)
+        self._last_barrier = emit.body[-1]
+
+    def _run(self, run: ir.Body, mode: _Mode, is_last: bool) -> None:
+        emit = self.emit
+        emit.span = run[0].span
+        if mode.is_serial and not any(map(effects.changes_memory, walk.statements(run))):
+            emit.emit(*run)
+            if walk.contains(run, ir.Load) and not is_last:
+                self._barrier()  # all must have read before any writes
+            return
+        failed = emit.variable(FALSE) if effects.may_fail(run) and not is_last else FALSE
+        with emit.when(mode.active):
+            emit.emit(*([ir.Guard(failed, run)] if isinstance(failed, Var) else run))
+        if is_last:
+            return
+        if mode.is_serial or failed != FALSE:
+            self._barrier(failed)
+        if mode.is_serial:
+            live = self.liveness.after.get(run[-1], frozenset())
+            self._broadcast([variable for variable in walk.assigned(run) if variable in live])
+
+    def _broadcast(self, variables: list[Var]) -> None:
+        """Gives every thread the values that thread 0 has."""
+        if variables:
+            slots = self.emit.intrinsic("team_memory", POINTER, detail=8 * slot_count(variables))
+            with self.emit.when(self.is_first):
+                self.emit.store_slots(slots, variables)
+            self._barrier()
+            self.emit.load_slots(slots, variables)
+            self._barrier()  # the next broadcast from here must not overtake these loads
+
+    def _structural(self, statement: ir.Statement, mode: _Mode, is_last: bool) -> None:
+        emit = self.emit
+        if not mode.is_serial and mode.active != TRUE and not isinstance(statement, ir.Reduce):
+            self._broadcast(walk.in_order_of_use(walk.uses(statement), [statement]))  # idle threads must follow too
+        match statement:
+            case ir.Region(Level.TEAM, inner):
+                self.body(inner, mode, is_last)
+            case ir.Region(_, inner, count):
+                threads = emit.compute(block.threads_for, convert(count or ZERO, INT))
+                emit.call(block.become, self.thread, threads)
+                is_full = count is None and self.has_whole_warps
+                self.body(inner, _Mode(TRUE if is_full else emit.variable(self.thread < threads), False), is_last)
+                if not is_last:
+                    self._barrier()
+                    emit.call(block.become, ZERO, ONE)
+            case ir.Barrier():
+                if not (mode.is_serial or is_last):
+                    self._barrier()
+            case ir.Privatize(partial, total, how):
+                self._copies[partial] = total, convert(self.resources.copies(statement), Pointer(native.Address))
+                emit.assign(
+                    partial,
+                    convert(emit.compute(block.own_copy, total, Static(how), self._copies[partial][1]), partial.type),
+                )
+            case ir.Reduce(_, _, partial):
+                (self._reduce_array if isinstance(partial.type, Array) else self._reduce_scalar)(statement, mode)
+                if not is_last:
+                    self._barrier()
+            case ir.Block(label, inner):
+                # Past the last place where all must meet, threads are free to leave the block one by one.
+                cut = max((at + 1 for at, part in enumerate(inner) if walk.contains([part], *_COLLECTIVE)), default=0)
+                if not mode.is_serial and walk.escapes(inner[cut:]) == {label}:
+                    inner = [*inner[:cut], ir.Block(label, inner[cut:], span=statement.span)]
+                emit.emit(replace(statement, body=self._nested(inner, mode)))
+            case _:
+                ends = is_last and isinstance(statement, ir.If)
+                emit.emit(walk.map_bodies(statement, lambda inner: self._nested(inner, mode, ends)))
+
+    def _counter(self) -> Expr:
+        return convert(self.resources.counter(), Pointer(native.Pointer[int]))
+
+    def _reduce_scalar(self, reduce: ir.Reduce, mode: _Mode) -> None:
+        emit, partial, how = self.emit, reduce.partial, Static(reduce.operator)
+        assert isinstance(partial, Var)
+        pointer = _pointer_to(partial.scalar)
+        has_result: Expr = self.is_first
+        value = convert(select(mode.active, partial, identity(reduce.operator, partial.type)), partial.scalar.strong)
+        if Level.THREAD in reduce.levels:
+            value = emit.compute(block.reduce_block, value, how, pointer)
+        if Level.TEAM in reduce.levels:
+            slots = convert(self.resources.team_slots(), Pointer(native.Address))
+            value, has_result = leaves(emit.call(block.reduce_grid, value, how, pointer, slots, self._counter()))
+        with emit.when(has_result):
+            emit.assign(partial, value)
+            emit.emit(*reduce.body)
+
+    def _reduce_array(self, reduce: ir.Reduce, _: _Mode) -> None:
+        total, copies = self._copies[reduce.partial]
+        counter = self._counter() if Level.TEAM in reduce.levels else Static(None)
+        self.emit.call(block.reduce_copies, total, Static(reduce.operator), _pointer_to(total.scalar), copies, counter)

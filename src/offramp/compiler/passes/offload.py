@@ -1,0 +1,206 @@
+"""Splits a function between the host and a device: each offloaded region becomes a kernel, and a request to launch it.
+
+Index checks that can be made before the launch are made on the host. They choose between two kernels, one without
+those checks and one with them all.
+"""
+
+import functools
+import operator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import Builder, all_of, trip_count
+from offramp.compiler.ir.liveness import inputs
+from offramp.compiler.ir.nodes import Level
+from offramp.compiler.ir.types import BOOL, INT, Array, Type
+from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Const, Expr, Var, convert, op, select
+from offramp.compiler.passes.bounds import safe_range
+from offramp.compiler.passes.footprints import footprint
+from offramp.compiler.passes.nesting import for_one_grid, without_offloading
+from offramp.compiler.passes.remarks import Remarks
+from offramp.compiler.passes.trace import Trace, ranges
+from offramp.core.errors import DeviceError
+
+HOST, CURRENT_DEVICE = -1, -(2**63)
+USUAL_THREADS = 256
+
+
+@dataclass(eq=False)
+class Kernel:
+    """The body of an offloaded region. Its `slots` are variables that all teams see, and that the host gets back."""
+
+    function: ir.Function
+    slots: tuple[Var, ...]
+    is_fallback: bool
+
+
+class Transfer(NamedTuple):
+    """Operands: a device's number, then the arrays, then their sections. `types` are those of all the operands."""
+
+    motions: tuple[ir.Motion, ...]
+    types: tuple[Type, ...]
+    is_exit: bool  # then one more operand says whether the region failed
+
+
+class Launch(NamedTuple):
+    """Operands: a `Transfer`'s; which kernel; teams, threads and iterations (0 if not known); parameters; slots.
+
+    Results: whether the kernel ran, which it has not if the device is the host; then the slots.
+    """
+
+    motions: tuple[ir.Motion, ...]
+    types: tuple[Type, ...]
+    kernels: tuple[Kernel, ...]
+    spreads_over_threads: bool
+
+
+class Offloader:
+    def __init__(self, function: ir.Function, to_current_device: bool, remarks: Remarks) -> None:
+        self.function, self.to_current_device, self.remarks = function, to_current_device, remarks
+
+    def body(self, body: ir.Body, in_region: bool = False) -> ir.Body:
+        out = Builder()
+        for statement in body:
+            out.span = statement.span
+            if isinstance(statement, ir.Offload) and self._leaves_host(statement):
+                self._offload(out, statement, in_region)
+                continue
+            inside = in_region or isinstance(statement, ir.Region)
+            statement = walk.map_bodies(statement, lambda inner: self.body(inner, inside))  # noqa: B023 - called at once
+            if isinstance(statement, ir.Data) and self._leaves_host(statement):
+                self._data(out, statement)
+            else:
+                out.body += (
+                    without_offloading([statement], in_region) if isinstance(statement, ir.Data) else [statement]
+                )
+        return out.body
+
+    def _leaves_host(self, region: ir.Data) -> bool:
+        return self.to_current_device or region.device is not None
+
+    def _data(self, out: Builder, region: ir.Data) -> None:
+        operands = (out.snapshot(_device_number(region)), *map(out.snapshot, region.arrays + region.sections))
+        failed, types = Var(BOOL), tuple(operand.type for operand in operands)
+        self._remark_on(region, region.motions)
+        out.emit(
+            ir.Callback((), Transfer(region.motions, types, is_exit=False), operands), ir.Guard(failed, region.body)
+        )
+        out.emit(ir.Callback((), Transfer(region.motions, (*types, BOOL), is_exit=True), (*operands, failed)))
+        out.check(~failed, None)
+
+    def _offload(self, out: Builder, region: ir.Offload, in_region: bool) -> None:
+        before, body, after = _split_round_teams(region.body)
+        out.emit(*before)
+        body = for_one_grid(without_offloading(body))
+        teams = body[0] if len(body) == 1 and isinstance(body[0], ir.Region) and body[0].level == Level.TEAM else None
+        assigned = walk.assigned(body)
+        slots = tuple(v for v in dict.fromkeys(region.returned + (teams.shared if teams else ())) if v in assigned)
+        parameters = tuple(variable for variable in inputs(body) if variable not in slots)
+        arrays, sections, motions = _maps(region, body, parameters)
+        self._remark_on(region, motions)
+        is_safe, fast = _without_host_checks(body)
+        name = f"{self.function.name}_line{region.span.line}"
+        kernels = [Kernel(ir.Function(name, parameters, (), fast, self.function.options, region.span), slots, False)]
+        if is_safe != TRUE:
+            kernels.append(Kernel(replace(kernels[0].function, name=f"{name}_checked", body=body), slots, True))
+        shape, spreads_over_threads = _launch_shape(body, teams)
+        operands = (_device_number(region), *arrays, *sections, convert(~is_safe, INT), *shape, *parameters, *slots)
+        launch = Launch(motions, tuple(operand.type for operand in operands), tuple(kernels), spreads_over_threads)
+        has_run, results = Var(BOOL), tuple(Var(slot.type) for slot in slots)
+        out.emit(ir.Callback((has_run, *results), launch, operands))
+        copies: ir.Body = [ir.Assign(slot, result) for slot, result in zip(slots, results, strict=True)]
+        if region.device is None and region.condition is None:
+            out.emit(*copies)
+        else:
+            on_host = replace(region, body=_split_round_teams(region.body)[1])
+            out.emit(ir.If(has_run, copies, walk.rename(without_offloading([on_host], in_region), {})))
+        out.emit(*after)
+
+    def _remark_on(self, region: ir.Data, motions: tuple[ir.Motion, ...]) -> None:
+        ways = {
+            (True, True): "to the device and back",
+            (True, False): "to the device",
+            (False, True): "back from the device",
+        }
+        for (copy_in, copy_out), way in ways.items():
+            if names := [motion.name for motion in motions if (motion.copy_in, motion.copy_out) == (copy_in, copy_out)]:
+                self.remarks.add(region.span, f"copied {way}, unless present: {', '.join(names)}")
+
+
+def _device_number(region: ir.Data) -> Expr:
+    number = region.device or Const(CURRENT_DEVICE)
+    return number if region.condition is None else select(region.condition, number, HOST)
+
+
+def _split_round_teams(body: ir.Body) -> tuple[ir.Body, ir.Body, ir.Body]:
+    """Arithmetic before and after a region of teams, such as its clauses', is the host's: a GPU has no lone thread."""
+    positions = [at for at, part in enumerate(body) if isinstance(part, ir.Region) and part.level == Level.TEAM]
+    if len(positions) == 1:
+        before, after = body[: positions[0]], body[positions[0] + 1 :]
+        if not walk.contains(before + after, ir.Load, ir.Store, ir.Call, ir.Intrinsic, *effects.CONSTRUCTS):
+            return before, [body[positions[0]]], after
+    return [], body, []
+
+
+def _maps(
+    region: ir.Offload, body: ir.Body, parameters: tuple[Var, ...]
+) -> tuple[tuple[Expr, ...], tuple[Expr, ...], tuple[ir.Motion, ...]]:
+    """Those that clauses ask for, and the rest. A written array is copied in too: it may be written in part."""
+    touched = footprint(body)
+    implicit = tuple(
+        array
+        for array in parameters
+        if array not in region.arrays and (array in touched.read or array in touched.written)
+    )
+    motions = tuple(ir.Motion(array.name or "an array", True, array in touched.written) for array in implicit)
+    return region.arrays + implicit, region.sections + implicit, region.motions + motions
+
+
+def _without_host_checks(body: ir.Body) -> tuple[Expr, ir.Body]:
+    """A condition for the host to test, and the body for when it holds."""
+    # An index under a branch is often out of range where the branch is not taken, so its check stays.
+    safe = safe_range(body, None, only_unguarded=True)
+    overlaps = [loop.in_order for loop in walk.find(body, ir.Spread)]
+    fast = walk.rewrite(
+        safe.without_checks(body), lambda part: [replace(part, in_order=FALSE)] if isinstance(part, ir.Spread) else None
+    )
+    return all_of([*safe.conditions, *(~overlap for overlap in overlaps)]), fast
+
+
+def _launch_shape(body: ir.Body, teams: ir.Region | None) -> tuple[tuple[Expr, Expr, Expr], bool]:
+    trace = Trace(body)
+    threads: Expr = ONE
+    iterations: Expr = ZERO
+    spreads_over_threads = False
+    for step in trace.steps:
+        match step.traced:
+            case ir.Region(Level.THREAD, _, count):
+                asked = convert(count, INT) if count is not None and trace.is_invariant(count.variables) else ZERO
+                threads = op("max", threads, select(asked > 0, asked, USUAL_THREADS))
+            case ir.Spread(levels) as loop if Level.TEAM in levels:
+                total = functools.reduce(operator.mul, [trip_count(start, stop) for _, start, stop in ranges(loop)])
+                iterations = op(
+                    "max", iterations, op("max", total, 1) if trace.is_invariant(total.variables) else 2**40
+                )
+                spreads_over_threads |= Level.THREAD in levels
+    if teams and teams.limit is not None:
+        has_default = any(
+            region.level == Level.THREAD and region.count is None for region in walk.find(body, ir.Region)
+        )
+        threads = teams.limit if has_default else op("min", threads, teams.limit)
+    return ((teams.count or ZERO) if teams else ONE, threads, iterations), spreads_over_threads
+
+
+def refuse_resident_arrays(body: ir.Body) -> ir.Body:
+    """The host has no copy of an array from `to_device`."""
+
+    def change(statement: ir.Statement) -> ir.Body | None:
+        match statement:
+            case ir.Load(_, array) | ir.Store(array) if isinstance(array.type, Array) and array.type.resident:
+                text = "this array is on a device: use it in a 'target' region, or pass its .numpy()"
+                return [ir.Check(FALSE, ir.Message(DeviceError, text), span=statement.span)]
+        return None
+
+    return walk.rewrite(body, change)

@@ -1,0 +1,96 @@
+"""Counts the users of arrays that compiled code makes, so that each is freed after its last use, or after an error.
+
+A variable holds a reference only if it may refer to an array that its own function or region made, or got from a
+call. Any other is borrowed, and costs nothing. A function's caller takes over the references in its results.
+"""
+
+from collections.abc import Sequence
+
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.liveness import Liveness
+from offramp.compiler.ir.types import BOOL, POINTER, Array, Pointer
+from offramp.compiler.ir.values import NULL, Expr, Op, Var, convert, owner
+from offramp.compiler.passes.footprints import roots
+from offramp.core.native import Address
+from offramp.devlib import arrays
+
+
+def count_references(body: ir.Body, results: Sequence[Var] = ()) -> ir.Body:
+    made = {array for statement in _own_statements(body) for array in _makes(statement)}
+    own = walk.assigned(_own_statements(body, leaves_only=True))
+    held = {array: Var(POINTER) for array, found in roots(body).items() if array in own and not made.isdisjoint(found)}
+    emit = library_emitter()
+    for holder in held.values():
+        emit.assign(holder, NULL)
+    with emit.into([]) as counted:
+        _Counter(emit, held, Liveness(body, frozenset(results)) if held else None).body(body)
+        for result in results:
+            if isinstance(result.type, Array):
+                _count(emit, arrays.retain, owner(result))
+    failed = Var(BOOL) if held and (effects.may_fail(body) or walk.contains(body, *effects.CONSTRUCTS)) else None
+    emit.emit(*([ir.Guard(failed, counted)] if failed else counted))
+    for holder in held.values():
+        _count(emit, arrays.release, holder)
+    if failed:
+        emit.check(~failed, None)
+    return emit.body
+
+
+def _own_statements(body: ir.Body, leaves_only: bool = False) -> list[ir.Statement]:
+    """Those that are not in an inner region."""
+    found = []
+    for statement in body:
+        found += [] if leaves_only and statement.BODIES else [statement]
+        for inner in () if isinstance(statement, ir.Region) else walk.bodies(statement):
+            found += _own_statements(inner, leaves_only)
+    return found
+
+
+def _makes(statement: ir.Statement) -> list[Var]:
+    match statement:
+        case ir.Call(targets):
+            return [target for target in targets if isinstance(target.type, Array)]
+        case ir.Assign(target, Op("view", (_, Var(), *_))):  # a view of another array has that one's owner
+            return [target]
+    return []
+
+
+def _count(emit: Emitter, function: object, pointer: Expr) -> None:
+    emit.call(function, convert(pointer, Pointer(Address)))
+
+
+class _Counter:
+    def __init__(self, emit: Emitter, held: dict[Var, Var], liveness: Liveness | None) -> None:
+        self.emit, self.held, self.liveness = emit, held, liveness
+
+    def body(self, body: ir.Body) -> None:
+        for statement in body:
+            self.emit.span = statement.span
+            self.emit.body.append(
+                walk.map_bodies(statement, count_references if isinstance(statement, ir.Region) else self._inner)
+            )
+            if self.liveness:
+                self._after(statement, self.liveness)
+
+    def _inner(self, body: ir.Body) -> ir.Body:
+        with self.emit.into([]) as counted:
+            self.body(body)
+        return counted
+
+    def _after(self, statement: ir.Statement, liveness: Liveness) -> None:
+        targets = walk.targets(statement)
+        for target in targets:
+            if target in self.held:
+                if not isinstance(statement, ir.Call):
+                    _count(self.emit, arrays.retain, owner(target))
+                self._hold(target, owner(target))
+        for array in self.held:
+            if array not in liveness.after[statement] and (array in liveness.before[statement] or array in targets):
+                self._hold(array, NULL)
+
+    def _hold(self, array: Var, pointer: Expr) -> None:
+        _count(self.emit, arrays.release, self.held[array])
+        self.emit.assign(self.held[array], pointer)

@@ -1,0 +1,137 @@
+"""Propagates constants and copies, drops the branches that they rule out, and deletes what nothing uses.
+
+LLVM would do all this too, but too late: target queries must be gone before code is gated, and the passes here
+see much more through code that has no needless copies.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.values import FALSE, Const, Expr, Op, Var, substitute, uncast
+
+
+def answer_queries(body: ir.Body, answers: Mapping[str, int]) -> ir.Body:
+    """Replaces `arch` and its kin by the target's values."""
+
+    def answered(value: Expr) -> Expr:
+        if not (isinstance(value, Op) and effects.mentions(value, *answers)):
+            return value
+        return (
+            Const(answers[value.name])
+            if value.name in answers
+            else value.with_operands(tuple(map(answered, value.operands)))
+        )
+
+    def change(statement: ir.Statement) -> ir.Body | None:
+        asks = any(effects.mentions(operand, *answers) for operand in walk.operands(statement))
+        return [walk.map_operands(statement, answered)] if asks else None
+
+    return walk.rewrite(body, change)
+
+
+def simplify(body: ir.Body, results: Iterable[Var] = ()) -> ir.Body:
+    return remove_dead_code(_Propagator().body(body), results)
+
+
+class _Propagator:
+    def __init__(self) -> None:
+        self._known: dict[Var, Expr] = {}
+        self._copies: dict[Var, list[Var]] = defaultdict(list)
+
+    def _forget(self, variables: Iterable[Var]) -> None:
+        for variable in variables:
+            self._known.pop(variable, None)
+            for copy in self._copies.pop(variable, ()):
+                if self._known.get(copy) is variable:
+                    del self._known[copy]
+
+    def body(self, body: ir.Body) -> ir.Body:
+        result: ir.Body = []
+        for statement in body:
+            result += self._statement(statement)
+            if walk.never_ends(result):
+                break
+        return result
+
+    def _side_path(self, body: ir.Body) -> ir.Body:
+        """A body that may or may not have run, for all that the code after it knows."""
+        result = self.body(body)
+        self._forget(walk.assigned(result))
+        return result
+
+    def _statement(self, statement: ir.Statement) -> ir.Body:
+        if isinstance(statement, ir.Reduce):
+            self._forget(statement.partial.variables)  # a GPU replaces the partial result by the combined one
+        if not self._known.keys().isdisjoint(walk.uses(statement)):
+            statement = walk.map_operands(statement, lambda value: substitute(value, self._known))
+        match statement:
+            case ir.Assign(target, value):
+                return self._assign(statement, target, uncast(value))
+            case ir.If(Const(holds), then, otherwise):
+                return self.body(then if holds else otherwise)
+            case ir.Check(Const(holds)):
+                return [] if holds else [replace(statement, condition=FALSE)]
+            case ir.Index(target, Const(index), Const(size)) if -size <= index < size:
+                return self._statement(ir.Assign(target, Const(index % size), span=statement.span))
+            case ir.Block(label, body):
+                return self._block(statement, label, body)
+            case ir.For() | ir.Loop() | ir.Spread():
+                self._forget(walk.assigned([statement]))
+        self._forget(walk.targets(statement))
+        return [walk.map_bodies(statement, self._side_path)]
+
+    def _assign(self, statement: ir.Assign, target: Var, value: Expr) -> ir.Body:
+        if value is target:
+            return []
+        self._forget([target])
+        if isinstance(value, Var):
+            self._copies[value].append(target)
+        if not isinstance(value, Op):
+            self._known[target] = value
+        return [statement]
+
+    def _block(self, block: ir.Block, label: ir.Label, body: ir.Body) -> ir.Body:
+        result = self.body(body)
+        if result and isinstance(result[-1], ir.Exit) and result[-1].label is label:
+            result.pop()
+        if not any(exit.label is label for exit in walk.find(result, ir.Exit)):
+            return result
+        self._forget(walk.assigned(result))
+        return [replace(block, body=result)]
+
+
+def _is_removable(statement: ir.Statement) -> bool:
+    """Whether only its targets, or what its bodies do, make the statement matter."""
+    if isinstance(statement, ir.Call | ir.Intrinsic):
+        return not effects.changes_memory(statement)
+    return isinstance(statement, ir.Assign | ir.Load | ir.If | ir.For)
+
+
+def remove_dead_code(body: ir.Body, results: Iterable[Var] = ()) -> ir.Body:
+    parents: dict[ir.Statement, ir.Statement] = {}
+    definitions: dict[Var, list[ir.Statement]] = defaultdict(list)
+    pending: list[ir.Statement] = []
+    for statement in walk.statements(body):
+        for target in walk.targets(statement):
+            definitions[target].append(statement)
+        for inner in walk.bodies(statement):
+            parents.update(dict.fromkeys(inner, statement))
+        if not _is_removable(statement):
+            pending.append(statement)
+    pending += [statement for result in results for statement in definitions.pop(result, ())]
+    needed: set[ir.Statement] = set()
+    while pending:
+        statement = pending.pop()
+        if statement not in needed:
+            needed.add(statement)
+            pending += [parents[statement]] if statement in parents else []
+            for variable in walk.uses(statement):
+                pending += definitions.pop(variable, ())
+
+    def kept(statements: ir.Body) -> ir.Body:
+        return [walk.map_bodies(statement, kept) for statement in statements if statement in needed]
+
+    return kept(body)

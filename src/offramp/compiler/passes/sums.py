@@ -1,0 +1,77 @@
+"""Keeps a long float32 sum accurate: a CPU adds its terms in float64, and a GPU, where that is slow, compensates."""
+
+from dataclasses import replace
+
+from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.frontend.values import leaves
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.types import FLOAT32, FLOAT64
+from offramp.compiler.ir.values import Const, Expr, Op, Var, convert, substitute, uncast
+from offramp.devlib.block import add_compensated
+
+
+def refine_sums(body: ir.Body, on_gpu: bool) -> ir.Body:
+    result: ir.Body = []
+    for statement in body:
+        loop = [walk.map_bodies(statement, lambda inner: refine_sums(inner, on_gpu))]
+        for partial, operator in statement.accumulators if isinstance(statement, ir.Spread) else ():
+            if (
+                operator == "+"
+                and partial.type == FLOAT32
+                and only_folds_into(walk.bodies(statement)[0], partial, ("add", "sub"))
+            ):
+                loop = _refine(loop, partial, on_gpu)
+        result += loop
+    return result
+
+
+def only_folds_into(body: ir.Body, partial: Var, operations: tuple[str, ...]) -> bool:
+    """Whether the body's only use of a variable is in statements such as `partial = partial + a - b`."""
+    return all(
+        isinstance(statement, ir.Assign)
+        and statement.target is partial
+        and _is_term_of(statement.value, partial, operations)
+        for statement in walk.statements(body)
+        if partial in walk.uses(statement) or partial in walk.targets(statement)
+    )
+
+
+def _is_term_of(value: Expr, partial: Var, operations: tuple[str, ...]) -> bool:
+    match uncast(value):
+        case Op(name, (left, right)) if name in operations:
+            if partial not in right.variables:
+                return _is_term_of(left, partial, operations)
+            return name != "sub" and partial not in left.variables and _is_term_of(right, partial, operations)
+        case other:
+            return other is partial
+
+
+def _refine(loop: ir.Body, partial: Var, on_gpu: bool) -> ir.Body:
+    extra = Var(FLOAT32 if on_gpu else FLOAT64)  # the error so far, or the wide sum
+
+    def change(statement: ir.Statement) -> ir.Body | None:
+        if isinstance(statement, ir.For | ir.Spread) and not on_gpu:
+            accumulators = [
+                old._replace(variable=extra) if old.variable is partial else old for old in statement.accumulators
+            ]
+            return [replace(statement, accumulators=tuple(accumulators))]
+        if not (
+            isinstance(statement, ir.Assign) and statement.target is partial and partial in statement.value.variables
+        ):
+            return None
+        emit = library_emitter(statement.span)
+        term = substitute(statement.value, {partial: Const(-0.0, FLOAT32)})
+        if on_gpu:
+            emit.assign_all((partial, extra), list(leaves(emit.call(add_compensated, partial, extra, term))))
+        else:
+            emit.assign(extra, extra + convert(term, FLOAT64))
+        return emit.body
+
+    if on_gpu:
+        return [ir.Assign(extra, Const(0.0, FLOAT32)), *walk.rewrite(loop, change)]
+    return [
+        ir.Assign(extra, convert(partial, FLOAT64)),
+        *walk.rewrite(loop, change),
+        ir.Assign(partial, convert(extra, FLOAT32)),
+    ]

@@ -1,0 +1,279 @@
+"""Runs a loop's iterations, or a function's calls, in the lanes of vectors, as ISPC does.
+
+Uniform values stay scalar, and a linear one is kept as its first lane's. Where control diverges, both ways run, each
+under a mask of its lanes. A lane that takes an exit is parked until the end of that block. Code that is not safe with
+an empty mask, such as a uniform load, runs only if some lane is active.
+"""
+
+from dataclasses import replace
+
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.build import Builder, combine, identity, offset
+from offramp.compiler.ir.types import BOOL, INT, Scalar, Vector, element_of
+from offramp.compiler.ir.values import FALSE, ONE, Const, Expr, Op, Var, convert, op, select
+from offramp.compiler.passes import costs
+from offramp.compiler.passes.uniformity import Stride, Uniformity
+
+CHEAPER_THAN_A_BRANCH = 12  # cycles
+
+
+def vectorize_loops(body: ir.Body) -> ir.Body:
+    return walk.rewrite(body, lambda part: _vector_loop(part) if isinstance(part, ir.For) and part.lanes else None)
+
+
+def _vector_loop(loop: ir.For) -> ir.Body:
+    """Whole vectors with no mask, and then the rest under one."""
+    out, lanes = Builder(loop.span), loop.lanes
+    partials = frozenset(accumulator.variable for accumulator in loop.accumulators)
+    given: dict[Var, Stride] = {loop.counter: 1, **dict.fromkeys(partials)}
+    vectorizer = _Vectorizer(out, Uniformity(loop.body, given, partials, partials), lanes)
+    for partial, how in loop.accumulators:
+        out.assign(vectorizer.variable(partial), identity(how, Vector(partial.scalar, lanes)))
+    start, stop = out.snapshot(convert(loop.start, INT)), out.snapshot(convert(loop.stop, INT))
+    rest = out.variable((op("max", stop, start) - start) & (lanes - 1))
+    with out.into([]) as whole:
+        vectorizer.body(loop.body, vectorizer.all_lanes)
+    out.emit(ir.For(loop.counter, start, stop - rest, whole, Const(lanes), lanes=lanes))
+    with out.when(rest > 0):
+        out.assign(loop.counter, stop - rest)
+        numbers = Const(tuple(range(lanes)), Vector(Scalar("u", 8), lanes))
+        vectorizer.body(loop.body, out.variable(numbers < vectorizer.splat(convert(rest, numbers.scalar))))
+    for partial, how in loop.accumulators:
+        out.assign(partial, combine(how, partial, _across_lanes(out, how, vectorizer.variable(partial), lanes)))
+    return out.body
+
+
+def _across_lanes(out: Builder, how: str, vector: Expr, lanes: int) -> Expr:
+    while lanes > 1:
+        lanes //= 2
+        halves = (
+            op("lanes", vector, type=Vector(vector.scalar, lanes), detail=tuple(range(at, at + lanes)))
+            for at in (0, lanes)
+        )
+        vector = out.variable(combine(how, *map(out.once, halves)))
+    return out.variable(op("extract", vector, Const(0), type=vector.scalar))
+
+
+def vector_form(function: ir.Function, lanes: int) -> ir.Function:
+    """A function of vectors, and of a mask with at least one lane set. Its other lanes' results mean nothing."""
+    out = Builder(function.span)
+    given: dict[Var, Stride] = dict.fromkeys(function.parameters + function.results)
+    vectorizer = _Vectorizer(out, Uniformity(function.body, given, frozenset(function.results), frozenset()), lanes)
+    mask = Var(Vector(BOOL, lanes), "mask")
+    vectorizer.body(function.body, mask)
+    parameters, results = (tuple(map(vectorizer.variable, group)) for group in (function.parameters, function.results))
+    return replace(
+        function, name=f"{function.name}.x{lanes}", parameters=(*parameters, mask), results=results, body=out.body
+    )
+
+
+class _Vectorizer:
+    def __init__(self, out: Builder, uniformity: Uniformity, lanes: int) -> None:
+        self.out, self.uniformity, self.lanes = out, uniformity, lanes
+        self.stride = uniformity.stride
+        self.all_lanes = Const(True, Vector(BOOL, lanes))
+        self._vectors: dict[Var, Var] = {}
+        self._parked: dict[ir.Label, Var] = {}
+
+    # Values
+
+    def variable(self, variable: Var) -> Var:
+        if self.stride(variable) is not None:
+            return variable
+        if variable not in self._vectors:
+            self._vectors[variable] = Var(Vector(element_of(variable.type), self.lanes), variable.name)
+        return self._vectors[variable]
+
+    def splat(self, value: Expr) -> Expr:
+        return op("splat", value, type=Vector(element_of(value.type), self.lanes))
+
+    def vector(self, value: Expr) -> Expr:
+        stride, kind = self.stride(value), Vector(element_of(value.type), self.lanes)
+        if stride is not None:
+            steps = tuple(lane * stride for lane in range(self.lanes))
+            if stride and kind.kind == "p":
+                return op("offset", value, Const(steps, Vector(INT, self.lanes)), type=kind)
+            return self.splat(value) + Const(steps, kind) if stride else self.splat(value)
+        if isinstance(value, Var):
+            return self.variable(value)
+        assert isinstance(value, Op)
+        first, *others = value.operands
+        # A uniform condition or base address serves all lanes as it is.
+        head = first if value.name in ("select", "offset") and self.stride(first) == 0 else self.vector(first)
+        return value.with_operands((head, *map(self.vector, others)), kind)
+
+    def _in_lane(self, value: Expr, lane: Expr) -> Expr:
+        return value if self.stride(value) == 0 else op("extract", self.vector(value), lane, type=value.type)
+
+    def _set(self, statement: ir.Statement, target: Var, vector: Expr, mask: Expr) -> None:
+        own = self.variable(target)
+        self.out.assign(own, select(mask, vector, own) if (statement, target) in self.uniformity.spares else vector)
+
+    # Statements
+
+    def body(self, body: ir.Body, mask: Expr, when_empty: ir.Label | None = None) -> None:
+        """If all lanes get parked, control goes to `when_empty`, or else skips to the end of the body."""
+        skipped = ir.Label()
+        with self.out.into([]) as statements:
+            for position, statement in enumerate(body):
+                self.out.span = statement.span
+                self._statement(statement, mask)
+                if isinstance(statement, ir.Exit):
+                    break
+                if parked := self._parked_by([statement]):
+                    mask = self._without(mask, parked)
+                    if when_empty or not self._is_harmless(body[position + 1 :]):
+                        self.out.exit_if(~op("any", mask, type=BOOL), when_empty or skipped)
+        self.out.emit(*([ir.Block(skipped, statements)] if skipped in walk.escapes(statements) else statements))
+
+    def _parked_by(self, body: ir.Body) -> list[Var]:
+        escapes = walk.escapes(body) if self._parked else ()
+        return [parked for label, parked in self._parked.items() if label in escapes]
+
+    def _without(self, mask: Expr, parked: list[Var]) -> Expr:
+        for lanes in parked:
+            mask &= ~lanes
+        return self.out.variable(mask) if parked else mask
+
+    def _is_harmless(self, body: ir.Body) -> bool:
+        """Whether to run it even when no lane may be active."""
+        total = 0
+        for statement in walk.statements(body):
+            total += costs.of_statement(statement)
+            match statement:
+                case ir.Load(_, address) | ir.Store(address) if self._is_contiguous(address, statement):
+                    continue
+                case ir.Exit(label) if label in self.uniformity.divergent_labels:
+                    continue
+                case ir.Assign() | ir.Block() | ir.If():
+                    continue
+            return False
+        return total <= CHEAPER_THAN_A_BRANCH
+
+    def _is_contiguous(self, address: Expr, access: ir.Load | ir.Store) -> bool:
+        element = element_of((access.target if isinstance(access, ir.Load) else access.value).type)
+        return self.stride(address) in (element.size, -element.size)
+
+    def _statement(self, statement: ir.Statement, mask: Expr) -> None:
+        is_uniform = all(self.stride(operand) == 0 for operand in walk.operands(statement))
+        match statement:
+            case ir.Assign(target, value) if self.stride(target) is None:
+                self._set(statement, target, self.vector(value), mask)
+            case ir.Load() | ir.Call() if is_uniform:
+                scalars = {
+                    target: Var(target.type) for target in walk.targets(statement) if self.stride(target) is None
+                }
+                self.out.emit(walk.map_targets(statement, lambda target: scalars.get(target, target)))
+                for target, scalar in scalars.items():
+                    self._set(statement, target, self.splat(scalar), mask)
+            case ir.Load():
+                self._load(statement, mask)
+            case ir.Store() if not is_uniform:
+                self._store(statement, mask)
+            case ir.Call():
+                self._call(statement, mask)
+            case ir.Check() if not is_uniform:
+                self._check(statement, mask)
+            case ir.If(condition, then, otherwise) if not is_uniform:
+                holds = self.out.once(self.vector(condition))
+                masks = self.out.variable(mask & holds), self.out.variable(mask & ~holds)
+                self._side(then, masks[0], statement.rare)
+                self._side(otherwise, masks[1], False)
+            case ir.Block(label, inner) if label in self.uniformity.divergent_labels:
+                self._parked[label] = self.out.variable(Const(False, self.all_lanes.type))
+                self.body(inner, mask)
+                del self._parked[label]
+            case ir.Exit(label) if label in self._parked:
+                self.out.assign(self._parked[label], self._parked[label] | mask)
+            case ir.For() | ir.Loop():
+                self._loop(statement, mask)
+            case _:
+                self.out.emit(replace(walk.map_bodies(statement, lambda inner: self._nested(inner, mask))))
+
+    def _nested(self, body: ir.Body, mask: Expr) -> ir.Body:
+        with self.out.into([]) as statements:
+            self.body(body, mask)
+        return statements
+
+    def _side(self, body: ir.Body, mask: Expr, is_rare: bool) -> None:
+        if self._is_harmless(body) and not is_rare:
+            self.body(body, mask)
+        else:
+            self.out.emit(ir.If(op("any", mask, type=BOOL), self._nested(body, mask), rare=is_rare))
+
+    def _loop(self, loop: ir.For | ir.Loop, mask: Expr) -> None:
+        out, done, parked = self.out, ir.Label(), self._parked_by([loop])
+        if isinstance(loop, ir.For) and self.uniformity.has_divergent_count(loop):
+            counter, stop = self.variable(loop.counter), out.variable(self.vector(loop.stop))
+            out.assign(counter, self.vector(loop.start) if counter is not loop.counter else loop.start)
+            with out.into([]) as turn:
+                active = out.variable(self._without(mask, parked) & (self.vector(loop.counter) < stop))
+                out.exit_if(~op("any", active, type=BOOL), done)
+                self.body(loop.body, active)
+                out.assign(counter, counter + 1)
+            out.emit(ir.Block(done, [ir.Loop(turn)]))
+            return
+        with out.into([]) as turn:
+            self.body(loop.body, self._without(mask, parked), when_empty=done)
+        out.emit(ir.Block(done, [replace(loop, body=turn)]))
+
+    def _reversed(self, vector: Expr) -> Expr:
+        return vector if isinstance(vector, Const) else op("lanes", vector, detail=tuple(range(self.lanes))[::-1])
+
+    def _place(self, address: Expr, access: ir.Load | ir.Store, mask: Expr) -> tuple[Expr, Expr | None, bool]:
+        """The address or addresses and the mask for a vector access, and whether memory has its lanes reversed."""
+        stride = self.stride(address) or 0
+        is_reversed = stride < 0 and self._is_contiguous(address, access)
+        if is_reversed:
+            address, mask = offset(address, stride * (self.lanes - 1)), self._reversed(mask)
+        elif not self._is_contiguous(address, access):
+            return self.vector(address), mask, False
+        return address, None if mask == self.all_lanes else mask, is_reversed
+
+    def _load(self, load: ir.Load, mask: Expr) -> None:
+        address, memory_mask, is_reversed = self._place(load.source, load, mask)
+        loaded = Var(self.variable(load.target).type)
+        self.out.emit(replace(load, target=loaded, source=address, mask=memory_mask))
+        self._set(load, load.target, self._reversed(loaded) if is_reversed else loaded, mask)
+
+    def _store(self, store: ir.Store, mask: Expr) -> None:
+        address, memory_mask, is_reversed = self._place(store.destination, store, mask)
+        value = self.vector(store.value)
+        self.out.emit(
+            replace(store, destination=address, value=self._reversed(value) if is_reversed else value, mask=memory_mask)
+        )
+
+    def _bits(self, mask: Expr) -> Expr:
+        return convert(op("bitcast", mask, type=Scalar("u", self.lanes)), INT)
+
+    def _check(self, check: ir.Check, mask: Expr) -> None:
+        failing = self.out.variable(mask & ~self.vector(check.condition))
+        with self.out.when(op("any", failing, type=BOOL), rare=True):
+            lane = self.out.variable(op("trailing_zeros", self._bits(failing)))
+            self.out.emit(
+                replace(check, condition=FALSE, values=tuple(self._in_lane(value, lane) for value in check.values))
+            )
+
+    def _call(self, call: ir.Call, mask: Expr) -> None:
+        out = self.out
+        results = tuple(Var(self.variable(target).type) for target in call.targets)
+        arguments = [out.once(self.vector(argument)) for argument in call.arguments]
+        if call.function.options.library and not call.function.options.cold and not walk.is_recursive(call.function):
+            out.emit(ir.Call(results, call.function, (*arguments, mask), self.lanes))
+        else:
+            remaining = out.variable(self._bits(mask))
+            for result in results:
+                out.assign(result, Const(0, result.type))
+            with out.loop() as done:
+                out.exit_if(remaining.equals(0), done)
+                lane = out.variable(op("trailing_zeros", remaining))
+                scalars = tuple(Var(target.type) for target in call.targets)
+                out.emit(
+                    ir.Call(scalars, call.function, tuple(op("extract", x, lane, type=x.scalar) for x in arguments))
+                )
+                for result, scalar in zip(results, scalars, strict=True):
+                    out.assign(result, op("insert", result, scalar, lane))
+                out.assign(remaining, remaining & (remaining - ONE))
+        for target, result in zip(call.targets, results, strict=True):
+            self._set(call, target, result, mask)

@@ -1,0 +1,236 @@
+"""The compiler's stages, in order: for the host and its CPU, for a GPU's kernels, and for the library."""
+
+import functools
+import hashlib
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offramp.compiler.codegen.module import ModuleText, ModuleWriter
+from offramp.compiler.codegen.nvptx import KernelModuleWriter
+from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.frontend.primitives import annotated_instance
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.passes import cells, failures, grid, hoist, nesting, offload, outline, partition, vectorize
+from offramp.compiler.passes.flatten import flatten_arrays
+from offramp.compiler.passes.gate import gate
+from offramp.compiler.passes.inline import Inliner
+from offramp.compiler.passes.overlap import order_overlapping_loops
+from offramp.compiler.passes.ownership import count_references
+from offramp.compiler.passes.races import check_races
+from offramp.compiler.passes.remarks import Remarks
+from offramp.compiler.passes.selection import select_vector_loops
+from offramp.compiler.passes.simplify import answer_queries, remove_dead_code, simplify
+from offramp.compiler.passes.sums import refine_sums
+from offramp.compiler.stages import Stage, run_stages
+from offramp.core import cache, llvm
+from offramp.core.errors import CompileError
+from offramp.core.targets import FIRST_PTX_VERSION, Gpu, Needs
+
+# Compilations share the library's instances and units, so they take turns.
+lock = threading.RLock()
+
+
+def _for_target(gpu: Gpu | None) -> Callable[[ir.Function], ir.Body]:
+    answers = {"arch": gpu.sm if gpu else 0, "ptx_version": gpu.ptx if gpu else 0}
+    return lambda function: simplify(answer_queries(function.body, answers), function.results)
+
+
+def _checked(check: Callable[[ir.Body], object]) -> Callable[[ir.Function], ir.Function]:
+    def stage(function: ir.Function) -> ir.Function:
+        check(function.body)
+        return function
+
+    return stage
+
+
+class _Compilation:
+    def __init__(self) -> None:
+        self.sites = failures.Sites()
+        self._inliner = Inliner()
+
+    def _first_stages(self, function: ir.Function) -> Iterator[Stage]:
+        effects.traits(function)
+        yield "frontend", lambda f: f
+        if not function.options.library:
+            yield "inline", self._inliner.inlined
+            yield "races", _checked(check_races)
+            if walk.is_recursive(function):
+                yield "recursion", failures.check_stack
+
+
+class HostCompilation(_Compilation):
+    """A function for this machine's CPU. If it `offloads`, its target regions become kernels for the runtime."""
+
+    def __init__(self, offloads: bool = False, opt: int = 3) -> None:
+        super().__init__()
+        self.offloads, self.machine, self.remarks = offloads, llvm.host(opt), Remarks()
+
+    def entry_module(self, function: ir.Function) -> ModuleText:
+        lowered = run_stages(function, [*self._stages(function), ("entry", outline.entry_task)])
+        return ModuleWriter(self._resolve, self.machine.triple).write([lowered])
+
+    def library_module(self, function: ir.Function, lanes: int) -> ModuleText:
+        return ModuleWriter(self._lowered, self.machine.triple).write([self._lowered(function, lanes)])
+
+    def _resolve(self, function: ir.Function, lanes: int) -> ir.Function | int:
+        if function.options.library and not effects.traits(function).may_fail:
+            return _library_unit(function, lanes).address(_UNIT_ENTRY)
+        return self._lowered(function, lanes)
+
+    def _lowered(self, function: ir.Function, lanes: int) -> ir.Function:
+        if function.traits is ir.TASK:  # it was outlined from a function that had been through every stage
+            return function
+        lowered = run_stages(function, self._stages(function))
+        return run_stages(lowered, [("vector form", lambda f: vectorize.vector_form(f, lanes))]) if lanes else lowered
+
+    def _stages(self, function: ir.Function) -> Iterator[Stage]:
+        yield from self._first_stages(function)
+        if function.options.library:
+            yield "flatten", flatten_arrays
+            yield "simplify", _for_target(None)
+            yield "gate", _checked(lambda body: gate(body, None))
+            return
+        yield "overlap", lambda f: order_overlapping_loops(f.body)
+        yield "offload", lambda f: offload.Offloader(f, self.offloads, self.remarks).body(f.body)
+        yield "residence", lambda f: offload.refuse_resident_arrays(f.body)
+        yield "sums", lambda f: refine_sums(f.body, on_gpu=False)
+        yield "cells", lambda f: cells.share_variables(partition.drop_idle_teams(f.body))
+        yield "simplify", _for_target(None)
+        yield "partition", lambda f: partition.Partitioner(self.remarks).body(f.body)
+        yield "simplify", _for_target(None)
+        yield "ownership", lambda f: count_references(f.body, f.results)
+        yield "select", lambda f: select_vector_loops(f, self.machine.vector_bytes, self.remarks)
+        yield "flatten", flatten_arrays
+        yield "simplify", _for_target(None)
+        yield "gate", _checked(lambda body: gate(body, None))
+        yield "hoist", lambda f: hoist.expand_indices(hoist.hoist_checks(f.body))
+        yield "vectorize", lambda f: remove_dead_code(vectorize.vectorize_loops(f.body), f.results)
+        yield "failures", lambda f: answer_queries(failures.record_failures(f.body, self.sites), {"arch": 0})
+        yield "outline", outline.outline_regions
+
+
+class KernelLayout(NamedTuple):
+    """What a launch must supply; see `grid.Grid`."""
+
+    name: str
+    control_size: int
+    scratch: tuple[grid.Scratch, ...]
+
+
+class KernelModule(NamedTuple):
+    machine: llvm.Machine
+    llvm: str
+    layouts: tuple[KernelLayout, ...]
+    sites: failures.Sites
+
+    @property
+    def ptx(self) -> str:
+        return self.machine.assembly(self.llvm)
+
+
+class GpuCompilation(_Compilation):
+    def __init__(self, gpu: Gpu, opt: int = 3) -> None:
+        super().__init__()
+        self.gpu, self.opt = gpu, opt
+        self._needs = [Needs()]
+
+    def module(self, kernels: Sequence[offload.Kernel]) -> KernelModule:
+        grids = [grid.Grid(kernel) for kernel in kernels]
+        entries = [run_stages(each.kernel.function, self._kernel_stages(each)) for each in grids]
+        text, names, _ = KernelModuleWriter(self._resolve).write(entries)
+        layouts = (
+            KernelLayout(name, each.control_size, tuple(each.scratch.values()))
+            for name, each in zip(names, grids, strict=True)
+        )
+        # A driver refuses a version newer than itself, so this is the lowest that will do.
+        version = max(FIRST_PTX_VERSION[self.gpu.sm], *(needs.ptx for needs in self._needs))
+        return KernelModule(llvm.nvptx(self.gpu.sm, version, self.opt), text, tuple(layouts), self.sites)
+
+    def _resolve(self, function: ir.Function, lanes: int) -> ir.Function:
+        return run_stages(function, self._function_stages(function))
+
+    def _kernel_stages(self, each: grid.Grid) -> Iterator[Stage]:
+        yield "kernel", lambda f: each.place_slots(refine_sums(f.body, on_gpu=True))
+        yield "cells", lambda f: cells.share_variables(f.body)
+        yield from self._middle_stages()
+        yield "neuter", each.for_every_thread
+        yield from self._last_stages()
+        yield "parameters", grid.with_wide_parameters
+
+    def _function_stages(self, function: ir.Function) -> Iterator[Stage]:
+        yield from self._first_stages(function)
+        yield "serialize", _on_one_thread
+        yield from self._middle_stages()
+        yield from self._last_stages()
+
+    def _middle_stages(self) -> Iterator[Stage]:
+        yield "simplify", _for_target(self.gpu)
+        yield "partition", lambda f: grid.divide_loops(f.body)
+        yield "simplify", _for_target(self.gpu)
+        yield "ownership", lambda f: count_references(f.body, f.results)
+
+    def _last_stages(self) -> Iterator[Stage]:
+        yield "flatten", flatten_arrays
+        yield "simplify", _for_target(self.gpu)
+        yield "gate", _checked(lambda body: self._needs.extend(gate(body, self.gpu)))
+        yield "failures", lambda f: failures.record_failures(hoist.expand_indices(f.body), self.sites)
+        yield "simplify", _for_target(self.gpu)
+
+
+def _on_one_thread(function: ir.Function) -> ir.Body:
+    """A function that a kernel really calls, which only recursion or great size brings about, runs in one thread."""
+    body = nesting.serialized(nesting.without_offloading(function.body), None)
+    for statement in walk.statements(body):
+        if isinstance(statement, ir.Barrier) or (
+            isinstance(statement, ir.Spread) and statement.levels != ir.Level.LANE
+        ):
+            cause = "on a GPU, a recursive function cannot share its caller's loops or barriers"
+            raise CompileError(cause, statement.span, "move the directive to the caller")
+    return body
+
+
+# The library is compiled in units, one for each function that compiled code calls, and kept for the process.
+
+_UNIT_ENTRY = "entry"
+
+
+@functools.cache
+def _fingerprint() -> str:
+    """Changes with the compiler or the library."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    return f"{digest} {np.__version__} {sys.version} {llvm.VERSION} {llvm.host()}"
+
+
+def _load_unit(name: str, function: Callable[[], ir.Function], lanes: int = 0) -> llvm.Library:
+    def make() -> bytes:
+        compilation = HostCompilation()
+        text, (entry,), _ = compilation.library_module(function(), lanes)
+        return compilation.machine.object_code(text.replace(f"@{entry}(", f"@{_UNIT_ENTRY}("))
+
+    is_ours = name.startswith("offramp.")
+    return llvm.Library(cache.cached(f"{_fingerprint()} {name} {lanes}", make) if is_ours else make(), [_UNIT_ENTRY])
+
+
+@functools.cache
+def _library_unit(function: ir.Function, lanes: int) -> llvm.Library:
+    return _load_unit(function.signature, lambda: function, lanes)
+
+
+@functools.cache
+def _native_unit(function: Callable[..., Any]) -> llvm.Library:
+    return _load_unit(
+        f"{function.__module__}.{function.__qualname__}", lambda: annotated_instance(library_emitter(), function)
+    )
+
+
+def native_address(function: Callable[..., Any]) -> int:
+    """The address of a library function as a C function, whose signature its annotations give."""
+    with lock:
+        return _native_unit(function).address(_UNIT_ENTRY)
