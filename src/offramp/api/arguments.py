@@ -1,0 +1,40 @@
+"""The types of a call's arguments, and what to say about those that compiled code cannot take."""
+
+import enum
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from offramp.compiler.frontend.values import Static, ValueType, array_type, from_python, scalar_type, type_of
+from offramp.compiler.ir.types import INT
+from offramp.core.errors import CompileError, Span
+
+
+def type_of_argument(argument: Any, name: str, place: Span) -> ValueType:
+    if isinstance(argument, tuple):
+        return tuple(type_of_argument(item, name, place) for item in argument)
+    if isinstance(argument, np.ndarray) and (kind := array_type(argument)):
+        return kind
+    value = from_python(argument)
+    if isinstance(argument, int) and not INT.lowest <= argument <= INT.highest:
+        raise OverflowError(f"argument '{name}' does not fit in 64 bits ({place})")
+    if isinstance(value, Static) and not _is_passed_at_compile_time(argument):
+        what, fix = _refusal(argument)
+        raise CompileError(f"argument '{name}' is {what}, which compiled code cannot take", place, fix)
+    return type_of(value)
+
+
+def _is_passed_at_compile_time(argument: Any) -> bool:
+    return argument is None or callable(argument) or isinstance(argument, str | np.dtype | ModuleType | enum.Enum)
+
+
+def _refusal(argument: Any) -> tuple[str, str]:
+    kind = type(argument)
+    if isinstance(argument, np.ndarray | np.generic) and not scalar_type(argument.dtype):
+        if scalar_type(argument.dtype.newbyteorder("=")):
+            return "in the other byte order", "pass a.astype(a.dtype.newbyteorder('='))"
+        return f"of dtype {argument.dtype}", "convert it to bool, an integer type, float32 or float64"
+    if isinstance(argument, list | range | np.ndarray) or hasattr(argument, "__array__"):
+        return f"a {kind.__name__}", "pass np.asarray(...) of it"
+    return f"a {kind.__name__}", "pass numbers, NumPy arrays, or tuples of them"

@@ -1,0 +1,28 @@
+"""Choosing the device that `target` regions run on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from offramp.runtime import devices as runtime_devices
+
+
+@contextmanager
+def device(name: str) -> Iterator[None]:
+    """Makes `cpu`, `cuda`, `cuda:1`, `vgpu` or `vgpu:sm_61` the current device, in this thread."""
+    if not isinstance(name, str):
+        raise TypeError(f"a device is named by a string, such as 'cpu' or 'cuda:0', not by {name!r}")
+    token = runtime_devices.chosen.set(runtime_devices.named(name))
+    try:
+        yield
+    finally:
+        runtime_devices.chosen.reset(token)
+
+
+def devices() -> list[str]:
+    """The names of the devices that are present."""
+    gpus = runtime_devices.offload_names(None)
+    return ["cpu", *(["cuda", *gpus] if gpus else []), "vgpu"]
+
+
+def current_device() -> str:
+    return str(runtime_devices.current() or "cpu")

@@ -1,0 +1,164 @@
+"""`@jit`. A call goes straight to native code, which comes back here only when no compiled form matches it."""
+
+import functools
+import inspect
+import linecache
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+from offramp.api import arrays, inspection
+from offramp.api.arguments import type_of_argument
+from offramp.compiler import pipeline
+from offramp.compiler.frontend.functions import Translation, translate
+from offramp.compiler.frontend.values import ValueType
+from offramp.core.errors import CompileError, Span
+from offramp.core.native import Compilable, Options
+from offramp.runtime import devices
+from offramp.runtime.entry import Entry
+from offramp.runtime.program import Program
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+MAX_FORMS = 64  # of one function; the oldest gives way
+_MAX_ATTEMPTS = 20
+
+
+class CompiledFunction(Generic[P, R]):
+    """What `@jit` makes of a function."""
+
+    # As a slot, `__call__` can be a different native function for each instance, with no Python frame in between.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    def __init__(self, function: Callable[P, R], options: Options) -> None:
+        functools.update_wrapper(self, function)
+        self.py_func = function
+        # The file is read now, since it may have been edited by the time of the first call.
+        linecache.checkcache(function.__code__.co_filename)
+        self.__offramp__ = Compilable(
+            function, options, linecache.getlines(function.__code__.co_filename, function.__globals__)
+        )
+        self._signature = inspect.signature(function, follow_wrapped=False)
+        self._is_variadic = bool(function.__code__.co_flags & inspect.CO_VARARGS)
+        self._programs: deque[tuple[Any, Program]] = deque(maxlen=MAX_FORMS)
+        self._entries: deque[Entry] = deque(maxlen=MAX_FORMS)
+        self._link()
+
+    def __repr__(self) -> str:
+        return f"<compiled function {self.py_func.__qualname__}>"
+
+    def __reduce__(self) -> str:
+        return self.py_func.__qualname__
+
+    def ptx(self, *args: Any, arch: str = "sm_90", opt: int = 3, **kwargs: Any) -> str:
+        """The PTX of all offloaded regions, for these arguments' types. It needs no GPU."""
+        return self._inspect(lambda translation: inspection.kernels(translation, arch, opt).ptx, args, kwargs)
+
+    def llvm(self, *args: Any, arch: str | None = "sm_90", opt: int = 3, **kwargs: Any) -> str:
+        """The LLVM IR from which `ptx` is made. With `arch="cpu"`, or with no offloaded region, that of `asm`."""
+        return self._inspect(lambda translation: inspection.llvm(translation, arch or "cpu", opt), args, kwargs)
+
+    def asm(self, *args: Any, opt: int = 3, **kwargs: Any) -> str:
+        """The assembly code for this machine's CPU."""
+        return self._inspect(lambda translation: inspection.assembly(translation, opt), args, kwargs)
+
+    def explain(self, *args: Any, **kwargs: Any) -> str:
+        """What each region shares and copies, how loops are divided and vectorised, and why not."""
+        return self._inspect(inspection.explanation, args, kwargs)
+
+    def _inspect(self, view: Callable[[Translation], str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        try:
+            with self._compiling():
+                return view(translate(self.__offramp__, self._types(arrays.unwrapped(self._bind(args, kwargs)))))
+        except CompileError as error:
+            error.__traceback__ = None
+            raise
+
+    def _link(self) -> None:
+        chain: Callable[..., Any] = self._unmatched
+        for entry in () if self._is_variadic else self._entries:
+            chain = entry.before(chain)
+        self.__call__ = chain  # type: ignore[method-assign]
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """One value for each parameter, in order."""
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return tuple(bound.arguments.values())
+
+    def _unmatched(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            given = self._bind(args, kwargs)
+            arguments = arrays.unwrapped(given)
+            for _ in range(_MAX_ATTEMPTS):  # another thread may rebind a captured value at any time
+                for entry in list(self._entries)[::-1]:
+                    if (result := entry.attempt(*arguments)) is not Entry.NO_MATCH:
+                        return result if arguments is given else arrays.rewrapped(result, given)
+                self._extend(arguments)
+            raise CompileError(
+                "a captured value is different each time that it is read", self._place, "pass it as an argument"
+            )
+        except CompileError as error:
+            error.__traceback__ = None  # a bare `raise` adds no frame of ours
+            raise
+
+    @property
+    def _place(self) -> Span:
+        return Span(self.py_func.__code__.co_filename, self.py_func.__code__.co_firstlineno)
+
+    def _types(self, arguments: tuple[Any, ...]) -> tuple[ValueType, ...]:
+        return tuple(
+            type_of_argument(*pair, self._place) for pair in zip(arguments, self._signature.parameters, strict=True)
+        )
+
+    @contextmanager
+    def _compiling(self) -> Iterator[None]:
+        with pipeline.lock:
+            try:
+                yield
+            except RecursionError:
+                raise CompileError(
+                    "this function is nested too deeply to compile", self._place, "split it up"
+                ) from None
+
+    def _extend(self, arguments: tuple[Any, ...]) -> None:
+        """Adds an entry to a program that fits the arguments; or, if none does, a program."""
+        types, device = self._types(arguments), devices.current()
+        with self._compiling():
+            for key, program in self._programs:
+                if key == (types, device) and (captured := program.captured_now()) is not None:
+                    self._entries.append(Entry(program, arguments, types, captured))
+                    self._link()
+                    return
+            self._programs.append(((types, device), Program(translate(self.__offramp__, types), device)))
+
+
+@overload
+def jit(function: Callable[P, R], /) -> CompiledFunction[P, R]: ...
+@overload
+def jit(
+    *, fastmath: bool = False, boundscheck: bool = True, cache: bool = True
+) -> Callable[[Callable[P, R]], CompiledFunction[P, R]]: ...
+def jit(function: Any = None, /, *, fastmath: bool = False, boundscheck: bool = True, cache: bool = True) -> Any:
+    """Compiles a function at its first call, once for each set of argument types.
+
+    `fastmath` lets floating-point arithmetic be fused and reordered. Without `boundscheck`, an index out of range
+    is undefined. `cache` keeps machine code on disk for later processes.
+    """
+    if function is None:
+        return functools.partial(jit, fastmath=fastmath, boundscheck=boundscheck, cache=cache)
+    function = function.py_func if isinstance(function, CompiledFunction) else function
+    if not isinstance(function, FunctionType):
+        raise TypeError(f"@jit goes on a Python function, not on a {type(function).__name__}; it takes no signature")
+    if os.environ.get("OFFRAMP_DISABLE_JIT", "0") not in ("", "0"):
+        vars(function)["py_func"] = function
+        return function
+    return CompiledFunction(function, Options(bool(fastmath), bool(boundscheck), bool(cache)))

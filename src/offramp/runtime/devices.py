@@ -1,0 +1,58 @@
+"""Finds devices by name and by number. None stands for the host's CPU."""
+
+import functools
+import os
+import re
+from contextvars import ContextVar
+
+from offramp.compiler.passes.offload import CURRENT_DEVICE, HOST
+from offramp.core.errors import DeviceError, did_you_mean
+from offramp.runtime import cuda
+from offramp.runtime.accelerator import Accelerator
+
+chosen: ContextVar[Accelerator | None] = ContextVar("offramp device")
+_opened: dict[str, Accelerator] = {}
+
+
+def named(name: str) -> Accelerator | None:
+    if name == "cpu":
+        return None
+    name = {"cuda": "cuda:0", "vgpu": "vgpu:sm_90"}.get(name, name)
+    return _opened.get(name) or _opened.setdefault(name, _open(name))
+
+
+def _open(name: str) -> Accelerator:
+    if match := re.fullmatch(r"cuda:(0|[1-9]\d{0,5})", name):
+        return cuda.CudaGpu(int(match[1]))
+    hint = did_you_mean(name, ["cpu", "cuda", "vgpu"], "use cpu, cuda, cuda:N, vgpu or vgpu:sm_NN")
+    raise DeviceError(f"there is no device {name!r}; {hint}")
+
+
+@functools.cache
+def _default() -> Accelerator | None:
+    return named(os.environ.get("OFFRAMP_DEVICE", "").strip() or ("cuda" if cuda.count() else "cpu"))
+
+
+def current() -> Accelerator | None:
+    try:
+        return chosen.get()
+    except LookupError:
+        pass
+    return _default()
+
+
+def offload_names(device: Accelerator | None) -> list[str]:
+    """The devices that OpenMP numbers from 0: the GPUs, or a virtual GPU while that is the current device."""
+    if device is not None and not isinstance(device, cuda.CudaGpu):
+        return [device.name]
+    return [f"cuda:{ordinal}" for ordinal in range(cuda.count())]
+
+
+def numbered(number: int, device: Accelerator | None) -> Accelerator | None:
+    """The device of a `device` clause, where `device` is the current one. The host has the number after the last."""
+    if number == CURRENT_DEVICE:
+        return device
+    names = [*offload_names(device), "cpu"]
+    if not HOST <= number < len(names):
+        raise DeviceError(f"there is no device {number}; from 0 up, they are {', '.join(names)}")
+    return named(names[number])

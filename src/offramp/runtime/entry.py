@@ -1,0 +1,145 @@
+"""Builds the tables that drive `devlib.calls`, and makes Python callables of them."""
+
+import ctypes
+import functools
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from types import CellType
+from typing import Any
+
+import numpy as np
+
+from offramp.compiler import pipeline
+from offramp.compiler.frontend.captures import ABSENT
+from offramp.compiler.frontend.values import Static, Value, ValueType, type_of
+from offramp.compiler.ir.types import Array, Scalar
+from offramp.compiler.ir.values import Const
+from offramp.core.native import as_ctypes
+from offramp.devlib import calls, cpython
+from offramp.devlib.calls import Holder, Kind
+from offramp.runtime import devices, process
+from offramp.runtime.program import Program
+
+_FASTCALL_WITH_KEYWORDS = 0x82
+_PYTHON_KINDS = {"b": Kind.BOOL, "i": Kind.INT, "f": Kind.FLOAT}
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
+def _python_api(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+_new_function = _python_api("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+_NUMPY_API = _python_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    np._core._multiarray_umath._ARRAY_API,  # type: ignore[attr-defined]
+    None,
+)
+
+
+@functools.cache
+def _method() -> _MethodDefinition:
+    method = _MethodDefinition(b"compiled", pipeline.native_address(calls.enter), _FASTCALL_WITH_KEYWORDS, None)
+    _python_api("Py_IncRef", None, ctypes.py_object)(method)  # functions made from it may outlive this module
+    return method
+
+
+class Entry:
+    """The way into a program for arguments like these, while the captured values and the device stay as they are."""
+
+    NO_MATCH = object()
+
+    def __init__(
+        self, program: Program, arguments: tuple[Any, ...], types: tuple[ValueType, ...], captured: list[Any]
+    ) -> None:
+        self._kept: list[Any] = []  # what the table points to
+        inputs = [pattern for pair in zip(arguments, types, strict=True) for pattern in self._input(*pair)]
+        sources = [self._source(devices.chosen, "")]
+        inputs += self._constant(devices.chosen.get(ABSENT.value))
+        for capture, thing in zip(program.captures, captured, strict=True):
+            sources.append(self._source(capture.holder, capture.name))
+            inputs += self._captured(thing, capture.value)
+        self._table = as_ctypes(calls.Table)(
+            argument_count=len(arguments),
+            source_count=len(sources),
+            sources=self._array(calls.Source, sources),
+            inputs=self._array(calls.Pattern, inputs),
+            result=self._array(calls.Pattern, list(self._result(program.result))),
+            code=program.address,
+            runtime=ctypes.addressof(process.state()),
+            program=self._keep(program),
+            explain_failure=self._keep(program.explain_failure),
+            absent=self._keep(ABSENT.value),
+            array_class=self._keep(np.ndarray),
+            numpy=_NUMPY_API,
+        )
+        self.attempt = self.before(lambda *_: Entry.NO_MATCH)
+
+    def before(self, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+        """A function that runs the program if a call matches, and passes the call on if not."""
+        chain = (ctypes.addressof(self._table), otherwise, self._table, self._kept)
+        function: Callable[..., Any] = _new_function(ctypes.addressof(_method()), chain, None)
+        return function
+
+    def _keep(self, thing: Any) -> int:
+        self._kept.append(thing)
+        return id(thing)
+
+    def _array(self, struct: type, items: list[Any]) -> int:
+        self._kept.append((as_ctypes(struct) * len(items))(*items))
+        return ctypes.addressof(self._kept[-1])
+
+    def _source(self, holder: Any, name: str) -> Any:
+        kinds = {dict: Holder.DICT, CellType: Holder.CELL, ContextVar: Holder.CONTEXT}
+        kind = next((kind for model, kind in kinds.items() if isinstance(holder, model)), Holder.OBJECT)
+        return as_ctypes(calls.Source)(kind, self._keep(holder), self._keep(name))
+
+    def _pattern(self, kind: Kind, model: Any, type: ValueType | None = None) -> Any:
+        pattern = as_ctypes(calls.Pattern)(kind, self._keep(model))
+        if isinstance(type, Array):
+            pattern.size, pattern.letter, pattern.ndim = type.element.size, ord(type.element.kind), type.ndim
+            pattern.unit_axis = -1 if type.unit_axis is None else type.unit_axis
+            pattern.flags = cpython.ARRAY_ALIGNED * type.aligned | cpython.ARRAY_WRITEABLE * type.writable
+        elif isinstance(type, Scalar | tuple):
+            pattern.size = len(type) if isinstance(type, tuple) else type.size
+        return pattern
+
+    def _constant(self, thing: Any) -> Iterator[Any]:
+        # Equal numbers are the same constant, but for the two zeros of a float.
+        is_plain = isinstance(thing, int | str) or (isinstance(thing, float | np.number) and thing != 0)
+        yield self._pattern(Kind.EQUAL if is_plain else Kind.SAME, thing)
+
+    def _input(self, thing: Any, kind: ValueType) -> Iterator[Any]:
+        if isinstance(kind, Static):
+            yield from self._constant(thing)
+            return
+        yield self._pattern(_kind_of(kind), type(thing), kind)
+        for pair in zip(thing, kind, strict=True) if isinstance(kind, tuple) else ():
+            yield from self._input(*pair)
+
+    def _captured(self, thing: Any, value: Value) -> Iterator[Any]:
+        if isinstance(value, tuple):
+            yield self._pattern(Kind.TUPLE, tuple, type_of(value))
+            for pair in zip(thing, value, strict=True):
+                yield from self._captured(*pair)
+        else:
+            yield from self._constant(thing) if isinstance(value, Const) else self._input(thing, type_of(value))
+
+    def _result(self, kind: ValueType) -> Iterator[Any]:
+        if isinstance(kind, Static):
+            yield self._pattern(Kind.SAME, kind.value)
+        elif isinstance(kind, tuple):
+            yield self._pattern(Kind.TUPLE, tuple, kind)
+            for item in kind:
+                yield from self._result(item)
+        else:
+            assert isinstance(kind, Array | Scalar)
+            yield self._pattern(_kind_of(kind), (kind.element if isinstance(kind, Array) else kind).dtype, kind)
+
+
+def _kind_of(kind: ValueType) -> Kind:
+    if isinstance(kind, Scalar):
+        return _PYTHON_KINDS[kind.kind] if kind.weak else Kind.SCALAR
+    return Kind.TUPLE if isinstance(kind, tuple) else Kind.ARRAY

@@ -1,0 +1,46 @@
+"""The state that all compiled code in this process shares: the thread pool's, and the way back into Python."""
+
+import ctypes
+import os
+from typing import Any
+
+from offramp.compiler import pipeline
+from offramp.core.layouts import Runtime
+from offramp.core.native import as_ctypes
+
+
+def processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _default_threads() -> int:
+    text = os.environ.get("OMP_NUM_THREADS", "").strip()
+    outermost = text.partition(",")[0].strip()
+    if text and not (outermost.isdecimal() and 0 < int(outermost) < 2**31):
+        raise ValueError(f"OMP_NUM_THREADS must be a positive integer, not {text!r}")
+    return int(outermost) if text else processors()
+
+
+@ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.py_object, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)  # type: ignore[untyped-decorator]
+def _serve(program: Any, site: int, slots: int, failure: int) -> bool:
+    return bool(program.serve(site, slots, failure))
+
+
+_state = as_ctypes(Runtime)(processors=processors(), serve=ctypes.cast(_serve, ctypes.c_void_p).value)
+
+
+def state() -> Any:
+    """The `Runtime`, as a ctypes structure."""
+    _state.max_threads = _state.max_threads or _default_threads()
+    return _state
+
+
+def _after_fork_in_child() -> None:
+    _state.idle = _state.lock[0] = 0  # the pool's threads were left behind
+    pipeline.lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=pipeline.lock.acquire, after_in_parent=pipeline.lock.release, after_in_child=_after_fork_in_child
+    )

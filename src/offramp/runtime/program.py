@@ -1,0 +1,73 @@
+"""A function compiled for one set of argument types and one device, and loaded."""
+
+import itertools
+from typing import Any
+
+from offramp.compiler import pipeline
+from offramp.compiler.frontend.captures import Capture, fetch
+from offramp.compiler.frontend.functions import Translation
+from offramp.compiler.passes.offload import Launch, Transfer
+from offramp.core import llvm
+from offramp.core.errors import CompileError, DeviceError, Span
+from offramp.core.layouts import RAISED_IN_PYTHON, Failure
+from offramp.core.native import as_ctypes
+from offramp.runtime import errors, slots
+from offramp.runtime.accelerator import Accelerator
+from offramp.runtime.launcher import KernelError, Launcher
+
+# Where several threads raise at once, only one exception is collected. This many of the others may linger.
+_MAX_UNCOLLECTED = 64
+
+
+class Program:
+    def __init__(self, translation: Translation, device: Accelerator | None) -> None:
+        self.result, self.captures, self.device = translation.result, translation.captures, device
+        compilation = pipeline.HostCompilation(offloads=device is not None)
+        text, (entry,), imports = compilation.entry_module(translation.function)
+        self._sites = compilation.sites
+        self._launcher = Launcher(device)
+        for site in self._sites:
+            if isinstance(site.action, Launch) and device:
+                self._launcher.prepare(site.action)  # now, so that a CompileError comes before any effect
+        code = compilation.machine.object_code(text, cached=translation.function.options.cache)
+        self._library = llvm.Library(code, [entry], imports)
+        self.address = self._library.address(entry)
+        self._raised: dict[int, BaseException] = {}
+        self._tickets = itertools.count()
+
+    def captured_now(self) -> list[Any] | None:
+        """What the captured names hold, if this code is still right for that."""
+        found = [fetch(capture.holder, capture.name) for capture in self.captures]
+        return found if all(map(Capture.allows, self.captures, found)) else None
+
+    def serve(self, number: int, slots_address: int, failure_address: int) -> bool:
+        """Does what a `Callback` asks, and tells whether that went well."""
+        site = self._sites.numbered(number)
+        try:
+            words = slots.read_words(slots_address, len(site.types))
+            if isinstance(site.action, Launch):
+                slots.write_words(slots_address, self._launcher.launch(site.action, words))
+            elif isinstance(site.action, Transfer):
+                self._launcher.transfer(site.action, words)
+            else:
+                site.action(site.span, *slots.numbers(words, site.types))
+        except BaseException as error:  # it cannot pass through compiled code, so it waits here
+            ticket = next(self._tickets)
+            self._raised.pop(ticket - _MAX_UNCOLLECTED, None)
+            self._raised[ticket] = _for_the_user(error, site.span)
+            failure = as_ctypes(Failure).from_address(failure_address)
+            failure.site[0], failure.values[0] = RAISED_IN_PYTHON, ticket
+            return False
+        return True
+
+    def explain_failure(self, address: int) -> BaseException:
+        failure = as_ctypes(Failure).from_address(address)
+        if failure.site[0] == RAISED_IN_PYTHON:
+            return self._raised.pop(failure.values[0], None) or RuntimeError("too many threads failed at once")
+        return errors.exception_for(self._sites, failure.site[0], list(failure.values))
+
+
+def _for_the_user(error: BaseException, span: Span) -> BaseException:
+    if isinstance(error, KernelError):
+        return error.reason
+    return errors.at_place(error, span) if isinstance(error, CompileError | DeviceError) else error
