@@ -13,7 +13,6 @@ from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.registry import Handler, implements
 from offramp.compiler.frontend.values import Value, leaves
 from offramp.compiler.ir.build import extreme
-from offramp.compiler.ir.primitives import OPERATIONS
 from offramp.compiler.ir.types import BOOL, FLOAT, FLOAT32, FLOAT64, INT, INT64, Scalar
 from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, convert, op, select
 from offramp.devlib import numbers
@@ -42,6 +41,7 @@ _FLOAT_FUNCTIONS = [
     ("fmod", 2, "fmod", ""),
     ("remainder", 2, "remainder", ""),
     ("logaddexp", 2, "", "logaddexp"),
+    ("logaddexp2", 2, "", "logaddexp2"),
     ("fma", 3, "fma", ""),
 ]
 _OPERATORS = {
@@ -72,7 +72,7 @@ def _floats(emit: Emitter, arguments: Sequence[Value], count: int, is_numpy: boo
 
 def _apply(name: str, count: int, is_numpy: bool, emit: Emitter, *arguments: Value) -> Value:
     floats = _floats(emit, arguments, count, is_numpy)
-    if name in OPERATIONS:
+    if name not in FUNCTIONS:
         return emit.arithmetic(name, *floats)
     result = emit.call(FUNCTIONS[name], *(convert(x, x.scalar.strong) for x in floats))
     parts = tuple(convert(part, floats[0].type if part.type.kind == "f" else INT) for part in leaves(result))
