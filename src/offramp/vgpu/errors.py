@@ -1,0 +1,32 @@
+"""What the virtual GPU raises: one error for text that it cannot load, and one for a kernel that goes wrong."""
+
+from typing import Any
+
+from offramp.core.errors import DeviceError
+
+
+class PTXError(Exception):
+    """PTX is malformed or unsupported. `line` counts from 1."""
+
+    def __init__(self, cause: str, line: int = 0, text: str = "") -> None:
+        super().__init__(cause, line, text)
+        self.cause = cause
+        self.line = line
+        self.text = text
+
+    def __str__(self) -> str:
+        return f"PTX line {self.line}: {self.cause}" + (f"\n    {self.text}" if self.text else "")
+
+
+class Fault(DeviceError):
+    """A kernel did something wrong.
+
+    `kind` is "out-of-bounds", "misaligned", "uninitialized", "race", "divergence", "deadlock" or "trap".
+    """
+
+    def __init__(self, kind: str, report: str) -> None:
+        super().__init__(report)
+        self.kind = kind
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.kind, *self.args), self.__dict__

@@ -1,0 +1,146 @@
+"""Instructions that the engine carries out: memory accesses, control flow and synchronisation.
+
+Forms of one action have the same operands in the same places, so a form that lacks one marks it with `?`.
+"""
+
+import ctypes
+from typing import Any
+
+from offramp.core.native import as_ctypes
+from offramp.core.targets import Needs
+from offramp.vgpu.engine.code import Action, Mode, Reach, Variant
+from offramp.vgpu.isa.movement import SPACES, space_of, window
+from offramp.vgpu.isa.table import FLOATS, VALUES, WORDS, Row, Spelling
+
+_REACHES = {"cta": Reach.BLOCK, "gl": Reach.DEVICE, "gpu": Reach.DEVICE, "sys": Reach.DEVICE}
+_VARIANTS = {variant.name.lower(): variant for variant in Variant}
+
+_STORED = f"b8|u8|s8|{VALUES}"
+_SPACE = "|".join(SPACES)
+_SCOPE = "cta|gpu|sys"
+_EVICTIONS = [f"L1::{name}" for name in ("evict_normal", "evict_unchanged", "evict_first", "evict_last", "no_allocate")]
+_PREFETCHES = ["L2::64B", "L2::128B", "L2::256B"]
+_LOAD = f"{_SPACE}? v2|v4? {'|'.join(_EVICTIONS)}? {'|'.join(_PREFETCHES)}?"
+_STORE = f"global|local|param|param::func|shared|shared::cta? v2|v4? {'|'.join(_EVICTIONS)}?"
+_MEMORY_NEEDS = {
+    **dict.fromkeys(["weak", "relaxed", "acquire", "release", "acq_rel"], Needs(70, 60)),
+    **dict.fromkeys(["cta", "gpu", "sys"], Needs(60, 50)),
+    **dict.fromkeys(_EVICTIONS, Needs(70, 74)),
+    **dict.fromkeys(_PREFETCHES, Needs(75, 74)),
+    **dict.fromkeys(["param::entry", "param::func"], Needs(20, 83)),
+    "shared::cta": Needs(30, 78),
+    "mmio": Needs(70, 82),
+    "nc": Needs(32, 31),
+}
+_ATOMIC_NEEDS = _MEMORY_NEEDS | {"f64": Needs(60, 50), "b16": Needs(70, 63)}
+_ATOMIC = f"global|shared|shared::cta? {_SCOPE}?"
+_ATOM = f"atom {_ATOMIC} relaxed|acquire|release|acq_rel?"
+_UPDATES = {"and|or|xor": "b32|b64", "add": f"u32|s32|u64|{FLOATS}", "inc|dec": "u32", "min|max": WORDS}
+
+_SYNC = Needs(30, 60)
+_VOLTA = Needs(70, 60)
+_CTA = {"cta": Needs(20, 78)}
+
+
+def _access(syntax: str, types: str, operands: str, action: Action) -> Row:
+    return Row(
+        syntax, types, operands, action, modifier_needs=_ATOMIC_NEEDS if action == Action.ATOMIC else _MEMORY_NEEDS
+    )
+
+
+def _barriers(opcode: str, needs: Needs) -> list[Row]:
+    """Operands: the result, the barrier, the count of threads and the vote."""
+    forms = [
+        ("sync", "", "=?u32 u32 {count} ?pred"),
+        ("red popc", "u32", "=T u32 {count} pred"),
+        ("red and|or", "pred", "=T u32 {count} pred"),
+    ]
+    counted = [
+        (name, types, operands.format(count=count)) for name, types, operands in forms for count in ("u32", "?u32")
+    ]
+    return [
+        Row(f"{opcode} cta? {name}", types, operands, Action.BARRIER, needs, _CTA)
+        for name, types, operands in [*counted, ("arrive", "", "=?u32 u32 u32 ?pred")]
+    ]
+
+
+ROWS = [
+    _access(f"ld {_LOAD} weak|volatile? ca|cg|cs|lu|cv? nc?", _STORED, "=~*T @u64", Action.LOAD),
+    _access(f"ld {_LOAD} relaxed|acquire {_SCOPE} mmio?", _STORED, "=~*T @u64", Action.LOAD),
+    _access("ldu global? v2|v4?", _STORED, "=~*T @u64", Action.LOAD),
+    _access(f"st {_STORE} weak|volatile? wb|cg|cs|wt?", _STORED, "@u64 ~*T", Action.STORE),
+    _access(f"st {_STORE} relaxed|release {_SCOPE} mmio?", _STORED, "@u64 ~*T", Action.STORE),
+    *(_access(f"{_ATOM} {names}", types, "=T @u64 T ?T", Action.ATOMIC) for names, types in _UPDATES.items()),
+    _access(f"{_ATOM} exch", "b32|b64", "=T @u64 T ?T", Action.ATOMIC),
+    _access(f"{_ATOM} cas", "b16|b32|b64", "=T @u64 T T", Action.ATOMIC),
+    *(
+        _access(f"red {_ATOMIC} relaxed|release? {names}", types, "=?T @u64 T ?T", Action.ATOMIC)
+        for names, types in _UPDATES.items()
+    ),
+    Row("prefetch|prefetchu global|local? L1|L2|L2::evict_last|L2::evict_normal", "", "@u64", None),
+    Row("membar cta|gl|sys", "", "", Action.FENCE),
+    Row(f"fence sc|acq_rel|acquire|release? {_SCOPE}", "", "", Action.FENCE, Needs(70, 60)),
+    # The loader reads the operands of these three itself.
+    Row("bra uni?", "", "", Action.BRANCH),
+    Row("brx idx uni?", "", "", Action.SWITCH, _SYNC),
+    Row("call uni?", "", "", Action.CALL),
+    Row("ret uni?", "", "", Action.RETURN),
+    Row("exit", "", "", Action.EXIT),
+    Row("trap|brkpt", "", "", Action.TRAP),
+    Row("nanosleep", "u32", "T", Action.SLEEP, Needs(70, 63)),
+    Row("alloca", "u32|u64", "=T T u32", Action.STACK, Needs(52, 73), variant=Variant.ALLOCATE),
+    Row("alloca", "u32|u64", "=T T ?u32", Action.STACK, Needs(52, 73), variant=Variant.ALLOCATE),
+    Row("stacksave", "u32|u64", "=T ?T ?u32", Action.STACK, Needs(52, 73), variant=Variant.SAVE),
+    Row("stackrestore", "u32|u64", "=?T T ?u32", Action.STACK, Needs(52, 73), variant=Variant.RESTORE),
+    *_barriers("bar", Needs(20, 20)),
+    *_barriers("barrier aligned?", _SYNC),
+    # Operands: the result, a predicate result, the value, the source lane, its bounds and the member mask.
+    Row("bar warp sync", "", "=?b32 =?pred ?b32 ?b32 ?b32 b32", Action.COLLECTIVE, _SYNC),
+    Row("shfl sync up|down|bfly|idx", "b32", "=T |pred T b32 b32 b32", Action.COLLECTIVE, _SYNC),
+    Row("shfl up|down|bfly|idx", "b32", "=T |pred T b32 b32 ?b32", Action.COLLECTIVE, Needs(30, 30)),
+    Row("vote sync all|any|uni", "pred", "=?b32 =pred pred ?b32 ?b32 b32", Action.COLLECTIVE, _SYNC),
+    Row("vote all|any|uni", "pred", "=?b32 =pred pred ?b32 ?b32 ?b32", Action.COLLECTIVE),
+    Row("vote sync ballot", "b32", "=T =?pred pred ?b32 ?b32 b32", Action.COLLECTIVE, _SYNC),
+    Row("vote ballot", "b32", "=T =?pred pred ?b32 ?b32 ?b32", Action.COLLECTIVE),
+    Row("match sync any", "b32|b64", "=b32 =?pred T ?b32 ?b32 b32", Action.COLLECTIVE, _VOLTA, {}, Variant.MATCH_ANY),
+    Row("match sync all", "b32|b64", "=b32 |pred T ?b32 ?b32 b32", Action.COLLECTIVE, _VOLTA, {}, Variant.MATCH_ALL),
+    Row("redux sync add|min|max", "u32|s32", "=T =?pred T ?b32 ?b32 b32", Action.COLLECTIVE, Needs(80, 70)),
+    Row("redux sync and|or|xor", "b32", "=T =?pred T ?b32 ?b32 b32", Action.COLLECTIVE, Needs(80, 70)),
+    Row("elect sync", "", "=b32 |pred ?b32 ?b32 ?b32 b32", Action.COLLECTIVE, Needs(90, 80), {}, Variant.ELECT),
+]
+
+# Only the loader and the built-in library may use these.
+PRIVATE_ROWS = [
+    Row("loop", "", "", Action.LOOP),
+    Row("clock cycles|nanoseconds", "u64", "=T", Action.CLOCK),
+    Row("heap allocate|free", "u64", "=T T", Action.HEAP),
+    Row("host", "u64", "=T T T T T T", Action.HOST),
+    Row("track select|and|or|use?", "", "", Action.TRACK),
+]
+
+
+def mode(row: Row, spelling: Spelling, register_size: int) -> Any:
+    """The `Mode` that tells the engine what a spelling says."""
+    kind = spelling.types[0] if spelling.types else None
+    space = space_of(spelling)
+    is_atomic = row.meaning == Action.ATOMIC or spelling.has("volatile")
+    named = sorted(spelling.modifiers & _VARIANTS.keys(), key="sync".__eq__)  # `.sync` only if there is no other
+    record: ctypes.Structure = as_ctypes(Mode)(
+        action=row.meaning,
+        variant=row.variant or (_VARIANTS[named[0]] if named else Variant.NONE),
+        size=kind.size if kind and spelling.opcode != "vote" else 0,
+        count=spelling.vector,
+        register_size=register_size,
+        space=space,
+        window=window(space),
+        reach=_REACHES.get(spelling.choice(_REACHES), Reach.DEVICE if is_atomic else Reach.NONE),
+        signed=bool(kind and kind.kind == "s"),
+        floating=bool(kind and kind.kind == "f"),
+        acquires=spelling.opcode in ("ld", "atom"),
+        releases=spelling.has("release")
+        or spelling.has("acq_rel")
+        or (row.meaning == Action.FENCE and not spelling.has("acquire")),
+        aligned=spelling.is_aligned,
+        unmasked=row.meaning == Action.COLLECTIVE and not spelling.has("sync"),
+    )
+    return record

@@ -1,0 +1,91 @@
+"""The whole opcode table, and the forms of instructions that the loader takes from it."""
+
+import ctypes
+import functools
+import itertools
+from collections import defaultdict
+from typing import Any
+
+from offramp.core.errors import did_you_mean
+from offramp.core.targets import Gpu, Needs
+from offramp.vgpu.engine.code import Action
+from offramp.vgpu.errors import PTXError
+from offramp.vgpu.isa import effects, floating, handlers, integer, movement
+from offramp.vgpu.isa.table import Row, Spelling
+
+ROWS = [*integer.ROWS, *floating.ROWS, *movement.ROWS, *effects.ROWS]
+ACCESSES = (Action.LOAD, Action.STORE, Action.ATOMIC)
+PRIVATE = "vgpu_"  # before the opcode of a private row
+
+_UNMASKED_UNTIL = Needs(70, 64)  # when `shfl` and `vote` without `.sync` were withdrawn
+
+_BY_OPCODE: dict[str, list[Row]] = defaultdict(list)
+for _row in (*ROWS, *effects.PRIVATE_ROWS):
+    for _opcode in _row.opcodes:
+        _BY_OPCODE[_opcode if _row in ROWS else PRIVATE + _opcode].append(_row)
+
+
+class Form:
+    """A row of the table, as one spelling uses it."""
+
+    def __init__(self, row: Row, spelling: Spelling) -> None:
+        self.row = row
+        self.spelling = spelling
+        self.roles = row.roles(spelling)
+        self.action = row.meaning if isinstance(row.meaning, Action) else None
+        self.space = movement.space_of(spelling)
+        self.destinations = sum(role.is_destination for role in self.roles)
+        self.has_second_destination = any("|" in role.marks for role in self.roles)
+        # For each operand as it is written, how many it has in braces, or 0.
+        self.shape: list[int] = []
+        for role, run in itertools.groupby(role for role in self.roles if not role.is_implied):
+            count = len(list(run))
+            self.shape += [count] if "{" in role.marks else [0] * count
+        self._bindings: dict[tuple[int, ...], tuple[int, Any]] = {}
+
+    def bind(self, widths: tuple[int, ...]) -> tuple[int, int]:
+        """The addresses of the handler and of the `Mode`, for registers of these widths."""
+        if widths not in self._bindings:
+            self._bindings.setdefault(widths, self._make(widths))
+        handler, mode = self._bindings[widths]
+        return handler, ctypes.addressof(mode) if mode else 0
+
+    def _make(self, widths: tuple[int, ...]) -> tuple[int, Any]:
+        meaning = self.row.meaning
+        if callable(meaning):
+            return handlers.for_meaning(meaning, self.spelling, self.roles, widths), None
+        if meaning not in ACCESSES:
+            return handlers.for_action(meaning), meaning and effects.mode(self.row, self.spelling, 0)
+        (address_bits,) = (bits for role, bits in zip(self.roles, widths, strict=True) if "@" in role.marks)
+        data_bits = {bits for role, bits in zip(self.roles, widths, strict=True) if "@" not in role.marks}
+        if len(data_bits) > 1:
+            raise PTXError("the registers of a vector must be of one size")
+        return handlers.for_access(address_bits), effects.mode(self.row, self.spelling, data_bits.pop() // 8)
+
+
+@functools.cache
+def _forms(spelling: Spelling) -> list[Form]:
+    if spelling.opcode not in _BY_OPCODE:
+        hint = did_you_mean(spelling.opcode, (name for name in _BY_OPCODE if not name.startswith(PRIVATE)))
+        raise PTXError(f"unknown or unsupported instruction '{spelling.opcode}'" + (hint and f"; {hint}"))
+    found = [Form(row, spelling) for row in _BY_OPCODE[spelling.opcode] if row.accepts(spelling)]
+    if not found:
+        raise PTXError(f"'{spelling.opcode}' does not take, or is not supported with, these modifiers and types")
+    return found
+
+
+@functools.lru_cache(maxsize=4096)
+def forms(text: str, target: Gpu | None = None) -> list[Form]:
+    """The forms that a spelling has on a target; they differ in their operands. With no target, all are allowed."""
+    spelling = Spelling.of(text)
+    if target is None:
+        return _forms(spelling)
+    if spelling.opcode.startswith(PRIVATE):
+        raise PTXError(f"unknown or unsupported instruction '{spelling.opcode}'")
+    found = _forms(spelling)
+    has = Needs(target.sm, target.ptx)
+    if not (allowed := [form for form in found if target.has(form.row.needs_of(spelling))]):
+        raise PTXError(f"'{text}' needs {found[0].row.needs_of(spelling)}, but the module is for {has}")
+    if found[0].action == Action.COLLECTIVE and not spelling.has("sync") and target.has(_UNMASKED_UNTIL):
+        raise PTXError(f"'{text}' must have .sync from {_UNMASKED_UNTIL} on, and the module is for {has}")
+    return allowed

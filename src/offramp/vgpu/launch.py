@@ -1,0 +1,192 @@
+"""One launch of a kernel: checks its sizes, fills in the engine's record, and runs it.
+
+The engine runs in slices of a few milliseconds, without the GIL. Between them the host answers requests, looks for
+endless spinning, and can be interrupted.
+"""
+
+import ctypes
+import itertools
+import math
+import operator
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from offramp.core.native import as_ctypes, fields, sizeof
+from offramp.core.targets import MAX_BLOCK_SIZE
+from offramp.vgpu.engine import races, scheduler, storage
+from offramp.vgpu.engine.code import LANES, Routine, Space
+from offramp.vgpu.engine.entry import compiled
+from offramp.vgpu.engine.state import Finding, Launch, Problem, Region, Tally
+from offramp.vgpu.isa import special
+from offramp.vgpu.isa.movement import window
+from offramp.vgpu.loader.frames import aligned
+from offramp.vgpu.loader.program import Program
+from offramp.vgpu.loader.symbols import DYNAMIC_SLOT
+from offramp.vgpu.ptx.syntax import Function
+from offramp.vgpu.report import Reporter
+from offramp.vgpu.services import answer_requests
+from offramp.vgpu.settings import (
+    MAX_BLOCK,
+    MAX_GRID,
+    MAX_LOCAL,
+    MAX_STATIC_SHARED,
+    STACK_SIZE,
+    Settings,
+    Size,
+    dimensions,
+)
+from offramp.vgpu.watchdog import Watchdog
+
+SLICE = 1 << 20  # warp instructions
+PATIENCE = 256  # rounds
+GRACE = 32  # slices for which a launch runs on after reading unwritten memory
+MAX_BLOCKS = 1 << 31  # in all, so that a block's number fits in a race record
+
+Describe = Callable[[int], str | None]
+
+_numbers = itertools.count(1)
+
+
+@dataclass(frozen=True)
+class Counters:
+    """What a launch did."""
+
+    warp_instructions: int
+    thread_instructions: int
+    global_sectors: int  # of 32 bytes, summed over warps' accesses
+    bank_conflicts: int  # passes over shared memory beyond the fewest possible
+    barriers: int  # completed, summed over blocks
+    checker_bytes: int  # host memory that the race checker took
+
+    @property
+    def lane_use(self) -> float:
+        """The share of a warp's lanes that were active, on average."""
+        return self.thread_instructions / (LANES * self.warp_instructions)
+
+
+class Run:
+    def __init__(
+        self, program: Program, settings: Settings, kernel: Function, grid: Size, block: Size, shared: int
+    ) -> None:
+        self.program = program
+        self.settings = settings
+        self.kernel = kernel
+        self.grid = dimensions("grid", grid, MAX_GRID)
+        self.block = dimensions("block", block, MAX_BLOCK)
+        self.threads = math.prod(self.block)
+        self.warps = math.ceil(self.threads / LANES)
+        self.shared_sizes = {slot: variable.size for slot, variable in program.shared_variables(kernel).items()}
+        self.shared_sizes[DYNAMIC_SLOT] = self.dynamic_shared = operator.index(shared)
+        self.static_shared = sum(self.shared_sizes.values()) - self.dynamic_shared
+        self.local_bytes = program.body(kernel).lowering.operands.layout.local_bytes
+        self._check_sizes()
+        self._kept: list[Any] = []
+
+    def _check_sizes(self) -> None:
+        tuning = self.kernel.tuning
+        limits = {
+            "threads in a block": (
+                self.threads,
+                min(math.prod(tuning.get(".maxntid", [MAX_BLOCK_SIZE])), MAX_BLOCK_SIZE),
+            ),
+            "blocks": (math.prod(self.grid), MAX_BLOCKS),
+            "bytes of static shared memory": (self.static_shared, MAX_STATIC_SHARED),
+            "bytes of dynamic shared memory": (self.dynamic_shared, self.settings.max_shared - self.static_shared),
+            "bytes of local memory": (self.local_bytes, MAX_LOCAL),
+        }
+        for what, (count, limit) in limits.items():
+            if not 0 <= count <= limit:
+                raise ValueError(f"kernel '{self.kernel.name}' can have up to {limit} {what}, not {count}")
+        if (required := tuning.get(".reqntid")) and (*required, 1, 1)[:3] != self.block:
+            raise ValueError(f"kernel '{self.kernel.name}' requires blocks of {tuple(required)}, not {self.block}")
+
+    def execute(self, parameters: bytes, describe: Describe | None) -> Counters:
+        memory, finding, tally = self.program.symbols.memory, as_ctypes(Finding)(), as_ctypes(Tally)()
+        launch = self._record(parameters)
+        launch.finding, launch.tally = ctypes.addressof(finding), ctypes.addressof(tally)
+        reporter = Reporter(self.program, self.kernel, launch, self.block, describe)
+        watchdog, grace, has_more = Watchdog(self.program, launch), GRACE, True
+        try:
+            while has_more:
+                with memory.held():
+                    has_more = compiled(scheduler.run)(ctypes.addressof(launch), SLICE)
+                if finding.problem != Problem.UNINITIALIZED:  # what follows that is only a rehearsal
+                    answer_requests(launch, memory, reporter)
+                if finding.problem:
+                    grace -= 1
+                    if not has_more or not grace or launch.first_request:
+                        raise reporter.fault(finding)
+                elif has_more and watchdog.is_hopeless():
+                    raise reporter.spinning()
+        finally:
+            compiled(storage.give_back)(ctypes.addressof(launch))
+        return Counters(**{name: getattr(tally, name) for name in fields(Tally)})
+
+    def _keep(self, values: Any) -> int:
+        self._kept.append(values)
+        return int(values.ctypes.data) if isinstance(values, np.ndarray) else ctypes.addressof(values)
+
+    def _record(self, parameters: bytes) -> Any:
+        program, settings, blocks = self.program, self.settings, math.prod(self.grid)
+        content = self._keep(ctypes.create_string_buffer(parameters))
+        region = as_ctypes(Region)(start=window(Space.PARAM), size=len(parameters), space=Space.PARAM, data=content)
+        slots = max(self.shared_sizes) + 1
+        thread_shift = races.SITE_SHIFT + len(program.operations).bit_length()
+        time_shift = thread_shift + (self.warps * LANES - 1).bit_length()
+        launch = as_ctypes(Launch)(
+            number=next(_numbers),
+            memory=program.symbols.memory.address,
+            code=program.code.ctypes.data,
+            routines=program.routines,
+            routine_count=len(program.bodies),
+            kernel=program.routines + program.symbols.functions[self.kernel] * sizeof(Routine),
+            parameters=self._keep(region),
+            grid=self.grid,
+            block_count=blocks,
+            block_size=self.threads,
+            warp_count=self.warps,
+            specials=self._keep(self._specials()),
+            shared_sizes=self._keep(np.array([self.shared_sizes.get(slot, 0) for slot in range(slots)], np.int64)),
+            shared_slots=slots,
+            # An odd number of cache lines, so that the threads' stacks do not compete for one set of the host's cache.
+            stack_size=aligned(self.local_bytes + STACK_SIZE, 128) + 64,
+            multiprocessors=settings.multiprocessors,
+            capacity=settings.resident_blocks(self.threads, self.static_shared + self.dynamic_shared),
+            independent=settings.gpu.sm >= 70,
+            rejoins=settings.rejoin,
+            checks_races=settings.checks == "all",
+            thread_shift=thread_shift,
+            time_shift=time_shift,
+            block_shift=max(races.RECORD_BITS - blocks.bit_length(), time_shift),
+            block_step=1,
+            resident_least=1,
+            patience=PATIENCE,
+        )
+        if settings.seed:
+            self._shuffle(launch, random.Random(settings.seed))
+        launch.resident_wanted = launch.resident_least
+        return launch
+
+    def _shuffle(self, launch: Any, generator: random.Random) -> None:
+        """A step that has no factor in common with the number of blocks visits each of them once."""
+        count = launch.block_count
+        launch.random = generator.getrandbits(62) | 1
+        launch.next_block = generator.randrange(count)
+        launch.block_step = next(
+            step for step in itertools.count(generator.randint(1, count)) if math.gcd(step, count) == 1
+        )
+        launch.resident_least = min(generator.randint(1, 3), launch.capacity)
+
+    def _specials(self) -> Any:
+        thread = np.arange(self.warps * LANES)
+        geometry = special.Geometry(
+            thread, self.grid, self.block, self.static_shared, self.dynamic_shared, self.settings.multiprocessors
+        )
+        rows = np.empty((len(self.program.special_rows), len(thread)), np.uint32)
+        for row, name in zip(rows, self.program.special_rows, strict=True):
+            row[:] = special.OF_THREAD[name](geometry)
+        return rows
