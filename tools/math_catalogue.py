@@ -119,7 +119,7 @@ CATALOGUE = {
     "log": Entry(math.log, mpmath.log, 1, _LOG),
     "log2": Entry(math.log2, lambda x: mpmath.log(x, 2), 1, _LOG),
     "log10": Entry(math.log10, mpmath.log10, 1, _LOG),
-    "log1p": Entry(math.log1p, mpmath.log1p, 1, (positive, near(-1, 0), between(-1, 3))),
+    "log1p": Entry(math.log1p, mpmath.log1p, 1, (positive, near(-1, -0.25, 0, 0.5), between(-1, 3))),
     "pow": Entry(math.pow, mpmath.power, 1, (powers_in_range, whole_powers, pairs(between(0, 4)))),
     "cbrt": Entry(math.cbrt, lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)), 1, _LINE),
     "hypot": Entry(math.hypot, mpmath.hypot, 1, _PLANE),

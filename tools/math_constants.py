@@ -164,22 +164,28 @@ def exp2(f: Format) -> Polynomial:
     return *f.fit(lambda r: (2**r - 1) / r, lambda r: r / 2**r, -0.5, 0.5, f.choose(6, 11)), mpf(1)
 
 
-def _fit_log(f: Format, terms: int, wide: int = 0) -> Any:
-    edge = (sqrt(2) - 1) / (sqrt(2) + 1)
+def _fit_log(f: Format, top: mpf, terms: int, wide: int = 0) -> Any:
+    edge = (top - 1) / (top + 1)
     return f.fit(lambda z: 2 * (mpmath.atanh(sqrt(z)) / sqrt(z) - 1) / z, lambda z: z / 2, 0, edge**2, terms, wide)
 
 
 @constant
 def log_(f: Format) -> Polynomial:
     """(2 atanh(s) - 2 s) / s**3 in s**2, for (1 + s) / (1 - s) between sqrt(1/2) and sqrt(2)."""
-    return _fit_log(f, f.choose(3, 7))
+    return _fit_log(f, sqrt(2), f.choose(3, 7))
 
 
 @constant
 def log_precise(f: Format) -> tuple[Polynomial, Wide]:
     """The same to a dozen more bits: all terms but the constant one, and that."""
-    tail, (head,) = f.with_wide_head(_fit_log(f, f.choose(4, 8), wide=1), 1)
+    tail, (head,) = f.with_wide_head(_fit_log(f, sqrt(2), f.choose(4, 8), wide=1), 1)
     return tail, head
+
+
+@constant
+def log1p(f: Format) -> Polynomial:
+    """As `log`, for (1 + s) / (1 - s) up to 3/2."""
+    return _fit_log(f, mpf(1.5), f.choose(3, 8))
 
 
 @constant

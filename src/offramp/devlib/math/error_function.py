@@ -8,18 +8,16 @@ erfc itself has to be right in relative terms, down to the subnormals. It is exp
 function that stays between 1.1 and 1.3.
 """
 
-import numpy as np
-
 from offramp.core.native import native
 from offramp.core.primitives import copysign, fma, select
-from offramp.devlib.math.constants import FLOAT32, FLOAT64
 from offramp.devlib.math.exponential import scale, wide_exp_parts
+from offramp.devlib.math.formats import constants
 from offramp.devlib.math.wide import divide, either_polynomial, exact_product, ordered_sum, polynomial
 
 
 @native(inline=True)
 def erf(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     a = min(abs(x), type(x)(c.erf_limit))
     near = a < c.erf_split
     value = either_polynomial(near, select(near, a * a, a - c.erf_split), c.erf)
@@ -30,7 +28,7 @@ def erf(x: float) -> float:
 
 @native
 def erfc(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     if abs(x) < 0.5:
         high, low = ordered_sum(type(x)(1), -x)
         return high + fma(-x, polynomial(x * x, c.erfc_near), low)
@@ -40,7 +38,7 @@ def erfc(x: float) -> float:
 
 @native(inline=True)
 def _far_erfc(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     shape = polynomial((x - c.erfc_centre) / (x + c.erfc_centre), c.erfc_far)
     square, square_low = exact_product(-x, x)
     r, tail, exponent = wide_exp_parts(square, square_low)

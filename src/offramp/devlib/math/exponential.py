@@ -6,11 +6,9 @@ polynomial. Results that overflow or are subnormal leave the common path only fo
 
 from math import inf
 
-import numpy as np
-
 from offramp.core.native import native
 from offramp.core.primitives import copysign, fma, from_bits, select, to_bits
-from offramp.devlib.math.constants import FLOAT32, FLOAT64
+from offramp.devlib.math.formats import constants
 from offramp.devlib.math.representation import times_large_power_of_two
 from offramp.devlib.math.wide import ordered_sum, polynomial, wide_fma
 
@@ -21,7 +19,7 @@ Exponent = tuple[float, float]
 @native(inline=True)
 def _nearest_exponent(x: float, factor: float, offset: int = 0) -> Exponent:
     """The integer k nearest to `x * factor`, and 2**(k + offset)."""
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     # The sum rounds to an integer and has the biased exponent in its low bits, ready to be shifted into place.
     shift = type(x)(1.5 * c.whole + c.bias + offset)
     shifted = fma(x, type(x)(factor), shift)
@@ -31,7 +29,7 @@ def _nearest_exponent(x: float, factor: float, offset: int = 0) -> Exponent:
 @native(inline=True)
 def scale(value: float, exponent: Exponent, offset: int = 0) -> float:
     """`value * 2**(k + offset)`. Far beyond overflow or underflow, it is inf or 0 whatever `value` is."""
-    c = FLOAT32 if isinstance(value, np.float32) else FLOAT64
+    c = constants(value)
     k, power = exponent
     result = value * power
     if abs(k) > c.bias - 2:
@@ -44,7 +42,7 @@ def scale(value: float, exponent: Exponent, offset: int = 0) -> float:
 @native(inline=True)
 def exp_parts(x: float, offset: int = 0) -> tuple[float, Exponent]:
     """exp(x) as a number near 1 and a power of two."""
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     k, power = _nearest_exponent(x, c.log2_e[0], offset)
     r = fma(k, -c.ln_2[1], fma(k, -c.ln_2[0], x))
     return polynomial(r, c.exp), (k, power)
@@ -53,7 +51,7 @@ def exp_parts(x: float, offset: int = 0) -> tuple[float, Exponent]:
 @native(inline=True)
 def wide_exp_parts(high: float, low: float) -> tuple[float, float, Exponent]:
     """exp(high + low) as (1 + r + tail) * 2**k, good to about a tenth of an ULP."""
-    c = FLOAT32 if isinstance(high, np.float32) else FLOAT64
+    c = constants(high)
     k, power = _nearest_exponent(high, c.log2_e[0])
     r = fma(k, -c.ln_2[0], high)  # exact
     r_low = fma(k, -c.ln_2[1], low)
@@ -77,14 +75,14 @@ def exp(x: float) -> float:
 
 @native(inline=True)
 def exp2(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     k, power = _nearest_exponent(x, 1.0)
     return scale(polynomial(x - k, c.exp2), (k, power))
 
 
 @native
 def expm1(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     if x > 2 * c.fraction_bits:
         return exp(x)  # 1 is far below the last place
     r, tail, (_, power) = wide_exp_parts(max(x, type(x)(-2 * c.fraction_bits)), type(x)(-0.0))

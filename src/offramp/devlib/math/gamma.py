@@ -7,20 +7,19 @@ reflection formula covers the negative side. Wide arithmetic throughout makes th
 
 from math import inf, nan
 
-import numpy as np
-
 from offramp.core.native import native
 from offramp.core.primitives import copysign, fma, rint, select, to_bits, trunc
-from offramp.devlib.math.constants import FLOAT32, FLOAT64, Wide
+from offramp.devlib.math.constants import Wide
 from offramp.devlib.math.exponential import scale, wide_exp, wide_exp_parts
-from offramp.devlib.math.logarithm import log, log_of_wide, split, wide_log
+from offramp.devlib.math.formats import constants
+from offramp.devlib.math.logarithm import log, log_of_parts, split, split_one_plus, wide_log
 from offramp.devlib.math.trigonometric import reduced_sin
 from offramp.devlib.math.wide import divide, exact_sum, multiply, ordered_sum, polynomial, scaled
 
 
 @native
 def tgamma(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     if abs(x) < c.stirling_start:
         steps, excess = _recurrence(x)
         reciprocal = _one_plus(excess)
@@ -40,18 +39,19 @@ def tgamma(x: float) -> float:
 
 @native
 def lgamma(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     if abs(x) < c.stirling_start:
         steps, excess = _recurrence(x)
         reciprocal = _one_plus(excess)
         if x > 0.5:
             # gamma(x) - 1 is formed before anything is rounded, for it vanishes at 1 and at 2.
             difference, error = exact_sum(steps[0] - 1, -excess[0])
-            high, low = exact_sum(type(x)(1), divide((difference, error + (steps[1] - excess[1])), reciprocal))
+            k, f = split_one_plus(divide((difference, error + (steps[1] - excess[1])), reciprocal))
         else:
             high, low = multiply(steps, reciprocal)
-            high, low = ordered_sum(abs(high), select(high < 0, -low, low))
-        result = log_of_wide(high, low)
+            k, m = split(abs(high + low))
+            f = m - 1
+        result = log_of_parts(k, f)
         result = select(x > 0.5, result, -result)
     else:
         high, low = _stirling(abs(x))
@@ -66,7 +66,7 @@ def lgamma(x: float) -> float:
 @native(inline=True)
 def _is_ordinary(x: float) -> bool:
     """Whether `x` is finite, not a pole, and not so small that gamma(x) is 1 / x."""
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     return (abs(x) > 1 / c.square_limit) & (x < inf) & ((x > 0) | (trunc(x) != x))
 
 
@@ -84,7 +84,7 @@ def _one_plus(excess: Wide) -> Wide:
 @native(inline=True)
 def _recurrence(x: float) -> tuple[Wide, Wide]:
     """The product that leads from gamma(1 + r) to gamma(x), up or down, and 1 / gamma(1 + r) - 1."""
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     nearest = rint(x)
     r = x - nearest
     # Upwards the factors are x - 1, ..., r + 1. Downwards they are x, x + 1, ..., r.
@@ -107,7 +107,7 @@ def _recurrence(x: float) -> tuple[Wide, Wide]:
 @native(inline=True)
 def _stirling(x: float) -> Wide:
     """ln gamma(x), as (x - 1/2) (ln x - 1) + (ln(2 pi) - 1) / 2 + a series in 1 / x."""
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     k, m = split(x)
     logarithm, logarithm_low = wide_log(k, m)
     product, product_low = scaled((logarithm - 1, logarithm_low), x - 0.5)
@@ -121,7 +121,7 @@ def _stirling(x: float) -> Wide:
 @native(inline=True)
 def _sin_pi(x: float) -> float:
     """sin(pi x), for an `x` that is not whole."""
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     turns = rint(x + x)
     rest = fma(x, 2, -turns)
     r = rest * c.half_pi[0]
@@ -132,7 +132,7 @@ def _sin_pi(x: float) -> float:
 @native(inline=True)
 def _reflected(x: float, high: float, low: float) -> float:
     """gamma(x) = pi / (-x sin(pi x) gamma(-x)), for a negative `x`, given ln gamma(-x)."""
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     sine = _sin_pi(x)
     r, tail, exponent = wide_exp_parts(-high, -low)
     head, head_low = ordered_sum(type(x)(1), r)

@@ -6,14 +6,12 @@ logarithm of 1 plus a small number that is kept apart from the 1.
 
 from math import inf, nan
 
-import numpy as np
-
 from offramp.core.native import native
 from offramp.core.primitives import copysign, fma, select, sqrt
-from offramp.devlib.math.constants import FLOAT32, FLOAT64
 from offramp.devlib.math.exponential import exp_parts, scale
-from offramp.devlib.math.logarithm import log, log_of_wide
-from offramp.devlib.math.wide import exact_sum, ordered_sum, polynomial
+from offramp.devlib.math.formats import constants
+from offramp.devlib.math.logarithm import log, log_of_parts, split, split_one_plus
+from offramp.devlib.math.wide import ordered_sum, polynomial
 
 
 @native(inline=True)
@@ -25,7 +23,7 @@ def _half_exp(x: float) -> float:
 
 @native
 def sinh(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     a = abs(x)
     if a < 1:
         z = a * a
@@ -44,7 +42,7 @@ def cosh(x: float) -> float:
 
 @native
 def tanh(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     a = abs(x)
     if a < c.tanh_split:
         z = a * a
@@ -57,33 +55,34 @@ def tanh(x: float) -> float:
 
 @native(inline=True)
 def _log_of_one_plus(x: float) -> float:
-    """log1p, for a finite `x` that is not negative."""
-    high, low = exact_sum(type(x)(1), x)
-    return log_of_wide(high, low)
+    """log1p without its rare path."""
+    k, f = split_one_plus(x)
+    return log_of_parts(k, f)
 
 
 @native(cold=True)
 def _log_of_twice(x: float) -> float:
     """asinh and acosh of a number whose square may overflow."""
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     return log(x) + c.ln_2[0]
 
 
 @native
 def asinh(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     a = abs(x)
     result = _log_of_one_plus(fma(a, a / (1 + sqrt(fma(a, a, 1))), a))
-    if not a < c.square_limit:
+    if not a < 0.25 * c.square_limit:
         result = _log_of_twice(a)
     return copysign(result, x)
 
 
 @native
 def acosh(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     high, low = ordered_sum(x, sqrt(fma(x, x, -1)))
-    result = select(x >= 1, log_of_wide(high, low), type(x)(nan))
+    k, m = split(high)
+    result = select(x >= 1, log_of_parts(k, m - 1, low / high), type(x)(nan))
     if x >= c.square_limit:
         result = _log_of_twice(x)
     return result

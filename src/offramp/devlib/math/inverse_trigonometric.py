@@ -6,11 +6,9 @@ as a product of two floats, so that a single fused multiply-add adds more bits o
 
 from math import inf
 
-import numpy as np
-
 from offramp.core.native import native
 from offramp.core.primitives import copysign, fma, select, sqrt
-from offramp.devlib.math.constants import FLOAT32, FLOAT64
+from offramp.devlib.math.formats import constants
 from offramp.devlib.math.representation import is_negative
 from offramp.devlib.math.wide import polynomial
 
@@ -18,13 +16,13 @@ from offramp.devlib.math.wide import polynomial
 @native(inline=True)
 def _plus_right_angles(count: float, angle: float) -> float:
     """`count` is 0, 1 or 2."""
-    c = FLOAT32 if isinstance(angle, np.float32) else FLOAT64
+    c = constants(angle)
     return fma(type(angle)(count) * c.half_pi_factors[0], c.half_pi_factors[1], angle)
 
 
 @native(inline=True)
 def asin(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     z, w = x * x, abs(x)
     head = w
     if w > 0.5:  # asin(w) is pi / 2 - 2 asin(sqrt((1 - w) / 2))
@@ -36,7 +34,7 @@ def asin(x: float) -> float:
 
 @native(inline=True)
 def acos(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     z, w, right_angles = x * x, -x, type(x)(1)
     if abs(x) > 0.5:  # acos(|x|) is 2 asin(sqrt((1 - |x|) / 2))
         z = fma(abs(x), -0.5, 0.5)
@@ -48,7 +46,7 @@ def acos(x: float) -> float:
 @native(inline=True)
 def _small_atan(t: float) -> float:
     """For |t| <= 1."""
-    c = FLOAT32 if isinstance(t, np.float32) else FLOAT64
+    c = constants(t)
     z = t * t
     return fma(t * z, polynomial(z, c.atan), t)
 

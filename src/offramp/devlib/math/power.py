@@ -2,12 +2,10 @@
 
 from math import inf, nan
 
-import numpy as np
-
 from offramp.core.native import native
 from offramp.core.primitives import copysign, fma, from_bits, select, sqrt, to_bits, trunc
-from offramp.devlib.math.constants import FLOAT32, FLOAT64
 from offramp.devlib.math.exponential import wide_exp
+from offramp.devlib.math.formats import constants
 from offramp.devlib.math.logarithm import split, split_subnormal, wide_log
 from offramp.devlib.math.representation import is_negative, is_positive_normal
 from offramp.devlib.math.wide import exact_product, polynomial, scaled
@@ -16,7 +14,7 @@ from offramp.devlib.math.wide import exact_product, polynomial, scaled
 @native
 def pow(x: float, y: float) -> float:
     """exp(y ln |x|) in wide arithmetic, and then C99's rules for the other signs and the limits."""
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     magnitude = abs(x)
     k, m = split(magnitude)
     result = _power(k, m, y)
@@ -47,7 +45,7 @@ def _power_of_subnormal(x: float, y: float) -> float:
 
 @native
 def cbrt(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     magnitude = abs(x)
     result = _cube_root(magnitude)
     if not ((magnitude >= c.smallest_normal * c.whole * c.whole) & (magnitude < inf)):
@@ -58,7 +56,7 @@ def cbrt(x: float) -> float:
 @native(inline=True)
 def _cube_root(x: float) -> float:
     """An estimate of x**(-1/3), which needs no division to refine, and one Newton step with an exact residual."""
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     # The bits of a float are nearly its logarithm. The constant restores the bias and centres the error, of 3.5%.
     bits = to_bits(x)
     inverse = from_bits(type(bits)(fma(type(x)(bits), -1 / 3, (4 / 3 * c.bias - 0.0662) * c.whole)))
@@ -72,7 +70,7 @@ def _cube_root(x: float) -> float:
 
 @native(cold=True)
 def _unusual_cube_root(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     if x > 0 and x < 1:
         return _cube_root(x * (c.whole * c.whole * c.whole)) * (1 / c.whole)
     return x
@@ -80,7 +78,7 @@ def _unusual_cube_root(x: float) -> float:
 
 @native
 def hypot(x: float, y: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     swap = abs(x) < abs(y)
     larger, smaller = select(swap, abs(y), abs(x)), select(swap, abs(x), abs(y))
     result = _length(larger, smaller)

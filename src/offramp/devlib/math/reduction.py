@@ -11,7 +11,8 @@ import numpy as np
 
 from offramp.core.native import native
 from offramp.core.primitives import fma, multiply_high, to_bits
-from offramp.devlib.math.constants import FLOAT32, FLOAT64, TWO_OVER_PI
+from offramp.devlib.math.constants import FLOAT64, TWO_OVER_PI
+from offramp.devlib.math.formats import constants
 from offramp.devlib.math.wide import multiply, ordered_sum
 
 Reduced = tuple[int, float, float]
@@ -20,7 +21,7 @@ Reduced = tuple[int, float, float]
 @native(inline=True)
 def reduce_moderate(x: float) -> Reduced:
     """Cody and Waite's method, for |x| below `reduction_limit`: subtract the multiple of pi / 2 in three parts."""
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     shifted = fma(x, 2 / pi, 1.5 * c.whole)  # rounds to an integer, which is in the low bits
     turns = shifted - 1.5 * c.whole
     first = fma(turns, -c.half_pi[0], x)  # exact

@@ -6,11 +6,9 @@ the division can at worst make it one divisor off. Larger quotients are taken a 
 
 from math import inf, nan
 
-import numpy as np
-
 from offramp.core.native import native
 from offramp.core.primitives import copysign, fma, rint, select, trunc
-from offramp.devlib.math.constants import FLOAT32, FLOAT64
+from offramp.devlib.math.formats import constants
 from offramp.devlib.math.representation import frexp, ldexp, times_sign
 
 
@@ -33,7 +31,7 @@ def remainder(x: float, y: float) -> float:
 @native(inline=True)
 def _is_short(x: float, y: float) -> bool:
     """Whether one step will do: `y` is finite, and the quotient has a bit to spare for telling ties."""
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     return (x / y < c.whole) & (y < inf)
 
 
@@ -51,7 +49,7 @@ def _nearest(x: float, y: float) -> float:
 
 @native(cold=True)
 def _long_fmod(x: float, y: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     if not (x < inf and y > 0):
         return type(x)(nan)
     while x >= y:

@@ -2,11 +2,9 @@
 
 from math import inf
 
-import numpy as np
-
 from offramp.core.native import native
 from offramp.core.primitives import copysign, from_bits, select, to_bits, trunc
-from offramp.devlib.math.constants import FLOAT32, FLOAT64
+from offramp.devlib.math.formats import constants
 
 
 @native(inline=True)
@@ -17,21 +15,21 @@ def is_negative(x: float) -> bool:
 
 @native(inline=True)
 def is_positive_normal(x: float) -> bool:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     return (x >= c.smallest_normal) & (x < inf)
 
 
 @native(inline=True)
 def times_sign(x: float, sign: float) -> float:
     """`x`, negated if the sign bit of `sign` is set."""
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     return from_bits(to_bits(x) ^ (to_bits(sign) & (-1 << c.sign_shift)))
 
 
 @native(inline=True)
 def power_of_two(exponent: float) -> float:
     """2**exponent, for a whole exponent of a normal number."""
-    c = FLOAT32 if isinstance(exponent, np.float32) else FLOAT64
+    c = constants(exponent)
     # Adding a large number leaves the integer in the low bits. Few vector units can convert float64 to int64.
     return from_bits(to_bits(exponent + (1.5 * c.whole + c.bias)) << c.fraction_bits)
 
@@ -45,7 +43,7 @@ def times_large_power_of_two(x: float, exponent: float) -> float:
 
 @native(inline=True)
 def frexp(x: float) -> tuple[float, int]:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     subnormal = abs(x) < c.smallest_normal
     bits = to_bits(select(subnormal, x * c.whole, x))
     exponent = ((bits >> c.fraction_bits) & (2 * c.bias + 1)) - (c.bias - 1)
@@ -57,7 +55,7 @@ def frexp(x: float) -> tuple[float, int]:
 
 @native(inline=True)
 def ldexp(x: float, exponent: int) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     if (exponent > -c.bias) & (exponent <= c.bias):
         return x * from_bits((type(to_bits(x))(exponent) + c.bias) << c.fraction_bits)
     fraction, own = frexp(x)
@@ -82,6 +80,6 @@ def nextafter(x: float, towards: float) -> float:
 
 @native(inline=True)
 def ulp(x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     binade = from_bits(to_bits(x) & ((2 * c.bias + 1) << c.fraction_bits))
     return select(x == x, max(binade, type(x)(c.smallest_normal)) * (1 / c.whole), x)

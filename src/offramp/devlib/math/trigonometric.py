@@ -7,11 +7,10 @@ sign. Both have the form head - factor * P(r**2), so the lanes of a vector share
 from collections.abc import Callable
 from math import pi
 
-import numpy as np
-
 from offramp.core.native import native
 from offramp.core.primitives import fma, from_bits, select, to_bits
-from offramp.devlib.math.constants import FLOAT32, FLOAT64, Wide
+from offramp.devlib.math.constants import Wide
+from offramp.devlib.math.formats import constants
 from offramp.devlib.math.reduction import reduce_huge, reduce_moderate
 from offramp.devlib.math.wide import divide, either_polynomial, wide_fma
 
@@ -21,7 +20,7 @@ Kernel = Callable[[int, float, float], float]
 
 @native(inline=True)
 def _whole_range(kernel: Kernel, x: float) -> float:
-    c = FLOAT32 if isinstance(x, np.float32) else FLOAT64
+    c = constants(x)
     turns, r, excess = reduce_moderate(x)
     result = kernel(turns, r, excess)
     if abs(x) >= c.reduction_limit:
@@ -38,7 +37,7 @@ def _huge(kernel: Kernel, x: float) -> float:
 @native(inline=True)
 def _cosine_or_sine(cosine: bool, r: float, excess: float) -> Wide:
     """A head, and the small amount to subtract from it. Subtracting, not adding, keeps the sign of a zero."""
-    c = FLOAT32 if isinstance(r, np.float32) else FLOAT64
+    c = constants(r)
     z = r * r
     parabola, parabola_low = wide_fma(z, type(r)(-0.5), type(r)(1))
     correction = select(cosine, fma(-r, excess, -parabola_low), excess)
@@ -48,7 +47,7 @@ def _cosine_or_sine(cosine: bool, r: float, excess: float) -> Wide:
 
 @native(inline=True)
 def reduced_sin(turns: int, r: float, excess: float) -> float:
-    c = FLOAT32 if isinstance(r, np.float32) else FLOAT64
+    c = constants(r)
     head, rest = _cosine_or_sine(turns & 1 != 0, r, excess)
     return from_bits(to_bits(head - rest) ^ (turns >> 1 << c.sign_shift))
 
