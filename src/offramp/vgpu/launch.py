@@ -17,7 +17,7 @@ import numpy as np
 
 from offramp.core.native import as_ctypes, fields, sizeof
 from offramp.core.targets import MAX_BLOCK_SIZE
-from offramp.vgpu.engine import races, scheduler, storage
+from offramp.vgpu.engine import scheduler, shadow, storage
 from offramp.vgpu.engine.code import LANES, Routine, Space
 from offramp.vgpu.engine.entry import compiled
 from offramp.vgpu.engine.state import Finding, Launch, Problem, Region, Tally
@@ -135,7 +135,7 @@ class Run:
         content = self._keep(ctypes.create_string_buffer(parameters))
         region = as_ctypes(Region)(start=window(Space.PARAM), size=len(parameters), space=Space.PARAM, data=content)
         slots = max(self.shared_sizes) + 1
-        thread_shift = races.SITE_SHIFT + len(program.operations).bit_length()
+        thread_shift = shadow.SITE_SHIFT + len(program.operations).bit_length()
         time_shift = thread_shift + (self.warps * LANES - 1).bit_length()
         launch = as_ctypes(Launch)(
             number=next(_numbers),
@@ -161,7 +161,7 @@ class Run:
             checks_races=settings.checks == "all",
             thread_shift=thread_shift,
             time_shift=time_shift,
-            block_shift=max(races.RECORD_BITS - blocks.bit_length(), time_shift),
+            block_shift=max(shadow.RECORD_BITS - blocks.bit_length(), time_shift),
             block_step=1,
             resident_least=1,
             patience=PATIENCE,

@@ -6,8 +6,8 @@ from offramp.devlib.libc import memset
 from offramp.vgpu.engine.calls import enter, new_frame
 from offramp.vgpu.engine.code import LANES, SHARED_SLOT_BITS, WINDOW_BITS, Instruction, Space, Words
 from offramp.vgpu.engine.ordering import forget, forget_warp
-from offramp.vgpu.engine.races import forget_region
 from offramp.vgpu.engine.regions import UNWRITTEN_BYTE, bitmap_size
+from offramp.vgpu.engine.shadow import forget_region
 from offramp.vgpu.engine.state import (
     BARRIERS,
     POLL_SLOTS,

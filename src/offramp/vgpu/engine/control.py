@@ -12,8 +12,8 @@ from offramp.vgpu.engine.collectives import reach_collective, settle_collectives
 from offramp.vgpu.engine.findings import fail
 from offramp.vgpu.engine.ordering import order_fence
 from offramp.vgpu.engine.paths import detach, give_way, jump, remove, resume
-from offramp.vgpu.engine.races import forget_region
 from offramp.vgpu.engine.regions import allocate, find, release
+from offramp.vgpu.engine.shadow import forget_region
 from offramp.vgpu.engine.state import Path, Problem, Status, Warp
 from offramp.vgpu.engine.values import guarded, lanes_with, pop_lane, read_lane, write_lane, write_lanes
 

@@ -16,7 +16,7 @@ from offramp.core.primitives import reinterpret, stack
 from offramp.vgpu.engine.clocks import BLOCK_LEVEL, THREAD_LEVEL, WARP_LEVEL, assign, learn, learn_time, thread_number
 from offramp.vgpu.engine.code import ALL_LANES, LANES, Mode, Reach
 from offramp.vgpu.engine.state import VIEWS, Barrier, Block, Clock, Launch, Signal, View, Warp
-from offramp.vgpu.engine.storage import take_for_checker
+from offramp.vgpu.engine.storage import take, take_for_checker
 from offramp.vgpu.engine.values import pop_lane
 
 SIGNAL_BUCKETS = 65521
@@ -130,7 +130,7 @@ def _signal(launch: Launch, address: int, audience: int, create: bool) -> Signal
 @native
 def _publish(launch: Launch, address: int, audience: int, clock: Clock) -> None:
     if not launch.signals:
-        launch.signals = reinterpret(Signals, take_for_checker(launch, 8 * SIGNAL_BUCKETS))
+        launch.signals = reinterpret(Signals, take(launch, 8 * SIGNAL_BUCKETS))
     if launch.signals:
         signal = _signal(launch, address, audience, True)
         if signal:

@@ -1,90 +1,202 @@
 """Finds data races: two accesses to one byte, at least one a write, that nothing orders and that are not both atomic.
 
-Each four bytes of memory have a cell of four records of earlier accesses. From the top bits down, a record is the
-block, the block's time, the thread, the instruction, and flags. A new access is compared with each record, and
-then takes the place of the one least likely to reveal a race later. Forgetting can hide a race, but never makes
-one up. Of unordered readers, those furthest apart are kept, since no writer can be close to both.
+A new access is compared with the records in its cell (see shadow.py), and then takes the place of the one least
+likely to reveal a race later. Forgetting can hide a race, but never makes one up. Of unordered readers, those
+furthest apart are kept, since no writer can be close to both.
 
 A write that leaves the value as it was counts as a read, and as agreeing with the write before it.
 """
 
-from offramp.core.native import Address, Pointer, native
-from offramp.core.primitives import reinterpret
-from offramp.devlib.libc import memset
+from offramp.core.native import Pointer, native
 from offramp.vgpu.engine.clocks import knows, thread_number
-from offramp.vgpu.engine.code import LANES, Action, Instruction, Reach, Space, Words
+from offramp.vgpu.engine.code import LANES, Action, Reach, Space
 from offramp.vgpu.engine.findings import fail_with
 from offramp.vgpu.engine.ordering import clocks_of, order_fence, order_read, order_write
-from offramp.vgpu.engine.state import Launch, Problem, Region, View, Warp
-from offramp.vgpu.engine.storage import take_for_checker
+from offramp.vgpu.engine.shadow import (
+    ATOMIC,
+    BYTES,
+    RECORD_BITS,
+    RECORDS,
+    SITE_SHIFT,
+    WRITE,
+    block_of,
+    cell_at,
+    instruction_of,
+    prepare,
+    thread_of,
+    time_of,
+)
+from offramp.vgpu.engine.state import Problem, Region, View, Warp
 from offramp.vgpu.engine.values import has_lane, lane_bit, pop_lane
 
-BYTES = 0b1111  # which of the cell's four the access touched
-WRITE = 1 << 4
-ATOMIC = 1 << 5
-SITE_SHIFT = 6
-RECORD_BITS = 63
-
-RECORDS = 4
-CHUNK_BITS = 8  # cells are made for 256 bytes of memory at a time
-CHUNK_SIZE = (1 << CHUNK_BITS) // 4 * RECORDS * 8
+# Writes fill a cell from the start and reads from the end, so these are the usual places of its records.
+WRITER, SPARE, FAR_READER, LAST_READER = range(RECORDS)
 
 # What keeping a record is worth. That of an unordered read is its distance from the new access, which is less.
 OTHER_BYTES = (1 << RECORD_BITS) - 1
 LAST_WRITE = OTHER_BYTES - 1
 
-Chunks = Pointer[Pointer[int]]
-
-
-@native(inline=True)
-def _chunk_count(region: Region) -> int:
-    return (region.size >> CHUNK_BITS) + 1
-
-
-@native(cold=True)
-def _new_chunk(launch: Launch) -> Pointer[int]:
-    chunk = launch.spare_chunks
-    if not chunk:
-        return reinterpret(Words, take_for_checker(launch, CHUNK_SIZE))
-    launch.spare_chunks = reinterpret(Words, chunk[0])
-    memset(reinterpret(Address, chunk), 0, CHUNK_SIZE)
-    return chunk
+# The bits of a record that say who made it, and the range of the records made before the block's last barrier.
+Viewpoint = tuple[int, int, int]
 
 
 @native
-def forget_region(launch: Launch, region: Region) -> None:
-    """Empties the cells of memory whose life is over."""
-    if region.shadow_owner == launch.number:
-        for index in range(_chunk_count(region)):
-            chunk = region.shadow[index]
-            if chunk:
-                chunk[0] = reinterpret(int, launch.spare_chunks)
-                launch.spare_chunks = chunk
-                region.shadow[index] = reinterpret(Words, 0)
+def check(warp: Warp, region: Region, lanes: int, changed: int, fresh: int) -> None:
+    """Checks the warp's current access. `changed` lanes altered memory, and `fresh` ones were first to write it."""
+    launch, mode = warp.launch, warp.instruction.mode
+    has_room_for_time = warp.block.now >> ((launch.block_shift - launch.time_shift) & 63) == 0
+    if not has_room_for_time or not prepare(launch, region):
+        return
+    if mode.releases:
+        order_fence(warp, lanes, mode.reach)
+    if mode.reach and (launch.signals or warp.has_clocks):
+        while lanes:  # one lane may be signalling to the next
+            lane, lanes = pop_lane(lanes)
+            if mode.acquires:
+                order_read(warp, lane, mode)
+            _check_fully(warp, region, lane_bit(lane), changed, fresh)
+            if mode.action != Action.LOAD:
+                order_write(warp, lane, mode, region.space == Space.SHARED)
+        return
+    size = mode.size * mode.count
+    if not mode.reach and size == 4:  # constant arguments make loops of their own
+        lanes = (
+            _check_plainly(warp, region, lanes, changed, 1) if changed else _check_plainly(warp, region, lanes, 0, 1)
+        )
+    elif not mode.reach and size > 4:
+        lanes = _check_plainly(warp, region, lanes, changed, size >> 2)
+    if lanes:
+        _check_fully(warp, region, lanes, changed, fresh)
 
 
 @native(inline=True)
-def _field(record: int, low: int, high: int) -> int:
-    return (record & ~(-1 << (high & 63))) >> (low & 63)
+def _viewpoint(warp: Warp) -> Viewpoint:
+    launch = warp.launch
+    block_shift, time_shift = launch.block_shift & 63, launch.time_shift & 63
+    identity = -1 << block_shift | (1 << time_shift) - (1 << (launch.thread_shift & 63))
+    block_start = warp.block.number << block_shift
+    return identity, block_start, block_start + (warp.block.synced << time_shift)
 
 
 @native(inline=True)
-def _instruction(launch: Launch, record: int) -> Instruction:
-    return launch.code + _field(record, SITE_SHIFT, launch.thread_shift)
+def _stamp(warp: Warp) -> int:
+    """The record of the current access by lane 0, without its flags."""
+    launch, block = warp.launch, warp.block
+    stamp = block.number << (launch.block_shift & 63) | block.now << (launch.time_shift & 63)
+    return stamp | warp.first_thread << (launch.thread_shift & 63) | warp.instruction.site << SITE_SHIFT
+
+
+@native(inline=True)
+def _distance(viewpoint: Viewpoint, earlier: int, record: int) -> int:
+    """0 if there is no earlier access, or a barrier or the thread's own order puts it first.
+
+    Otherwise it is greater for another warp than for another lane, and greater still for another block.
+    """
+    identity, block_start, settled_end = viewpoint
+    return 0 if earlier == 0 or block_start <= earlier < settled_end else (earlier ^ record) & identity
+
+
+@native(inline=True)
+def _has_finer_order(warp: Warp) -> bool:
+    """Whether anything but barriers of the whole block might order other threads' accesses before the warp's."""
+    return warp.has_clocks or warp.synced > warp.block.synced
+
+
+@native(inline=True)
+def _check_plainly(warp: Warp, region: Region, lanes: int, changed: int, cells: int) -> int:
+    """The common case: whole words, and only barriers to consider. Gives the lanes from the first that needs more."""
+    launch, viewpoint, stamp, may_forget = (
+        warp.launch,
+        _viewpoint(warp),
+        _stamp(warp) | BYTES,
+        not _has_finer_order(warp),
+    )
+    start, chunks, thread_shift = region.start, region.shadow, launch.thread_shift & 63
+    previous, before_that = -1, -1
+    while lanes:
+        lane, others = pop_lane(lanes)
+        offset = warp.addresses[lane] - start
+        if changed or offset != previous or offset != before_that:  # a third reader can show nothing new
+            record = stamp | lane << thread_shift | (WRITE if has_lane(changed, lane) else 0)
+            cell = cell_at(launch, chunks, offset)
+            for index in range(cells):
+                if not cell or not _enter_plainly(viewpoint, cell + index * RECORDS, record, changed, may_forget):
+                    return lanes
+        lanes, previous, before_that = others, offset, previous
+    return 0
+
+
+@native(inline=True)
+def _enter_plainly(viewpoint: Viewpoint, cell: Pointer[int], record: int, changed: int, may_forget: bool) -> bool:
+    writer, spare, far, last = cell[WRITER], cell[SPARE], cell[FAR_READER], cell[LAST_READER]
+    if changed and record & WRITE:
+        for slot in range(RECORDS):
+            if _distance(viewpoint, cell[slot], record):
+                return False
+        for slot in range(RECORDS):
+            cell[slot] = record if slot == WRITER else 0
+        return True
+    if (writer & WRITE and _distance(viewpoint, writer, record)) or (spare | far | last) & WRITE:
+        return False
+    to_far, to_last = _distance(viewpoint, far, record), _distance(viewpoint, last, record)
+    if not may_forget and to_far and to_last:
+        return False
+    cell[FAR_READER] = last if to_last > to_far else far
+    cell[LAST_READER] = record
+    return True
+
+
+@native
+def _check_fully(warp: Warp, region: Region, lanes: int, changed: int, fresh: int) -> None:
+    launch, mode, viewpoint = warp.launch, warp.instruction.mode, _viewpoint(warp)
+    size, stamp = mode.size * mode.count, _stamp(warp) | (ATOMIC if mode.reach else 0)
+    touched = BYTES >> max(4 - size, 0)
+    while lanes:
+        lane, lanes = pop_lane(lanes)
+        offset = warp.addresses[lane] - region.start
+        record = stamp | lane << (launch.thread_shift & 63) | (WRITE if has_lane(changed, lane) else 0)
+        cell = cell_at(launch, region.shadow, offset)
+        for index in range((size + 3) >> 2 if cell else 0):
+            _enter(warp, lane, viewpoint, cell + index * RECORDS, record | touched << (offset & 3), fresh)
+
+
+@native(inline=True)
+def _enter(warp: Warp, lane: int, viewpoint: Viewpoint, cell: Pointer[int], record: int, fresh: int) -> None:
+    victim, least = 0, OTHER_BYTES
+    for slot in range(RECORDS):
+        earlier = cell[slot]
+        worth = 0 if earlier == 0 else OTHER_BYTES
+        if earlier & record & BYTES:
+            distance = _distance(viewpoint, earlier, record)
+            if distance == 0 or (_has_finer_order(warp) and _is_ordered(warp, lane, earlier)):
+                # Whatever would race with the earlier access also races with a later one that covers it.
+                is_covered = (earlier & ~record & (BYTES | WRITE)) | (record & ~earlier & ATOMIC) == 0
+                worth = 0 if is_covered else LAST_WRITE if earlier & WRITE else 1
+            elif (earlier | record) & WRITE == 0:
+                worth = distance
+            elif _is_race(warp, earlier, record):
+                _report(warp, lane, earlier, has_lane(fresh, lane))
+            else:
+                # A write that has been seen by an atomic, or agreed with, comes before whatever follows that.
+                worth = 0 if earlier & WRITE else distance
+            if worth == 0:
+                cell[slot] = 0
+        if worth < least or (worth == least and record & WRITE == 0):
+            victim, least = slot, worth
+    cell[victim] = record
 
 
 @native
 def _is_ordered(warp: Warp, lane: int, earlier: int) -> bool:
-    """Whether something other than a barrier of the whole block puts another thread's access before this lane's."""
+    """Whether a warp sync, a partial barrier or a fence puts another thread's access before this lane's."""
     launch = warp.launch
-    block, time = earlier >> launch.block_shift, _field(earlier, launch.time_shift, launch.block_shift)
-    thread = _field(earlier, launch.thread_shift, launch.time_shift)
+    block, thread, time = block_of(launch, earlier), thread_of(launch, earlier), time_of(launch, earlier)
     if block == warp.block.number and thread & -LANES == warp.first_thread and time < warp.synced:
         return True
     return knows(clocks_of(warp, lane)[View.KNOWN], thread_number(block, thread), time)
 
 
-@native
+@native(inline=True)
 def _is_race(warp: Warp, earlier: int, record: int) -> bool:
     """For two unordered accesses, of which one is a write."""
     mode = warp.instruction.mode
@@ -92,9 +204,9 @@ def _is_race(warp: Warp, earlier: int, record: int) -> bool:
         return False
     if earlier & record & ATOMIC == 0:
         return True
-    if earlier >> warp.launch.block_shift == warp.block.number:
+    if block_of(warp.launch, earlier) == warp.block.number:
         return False
-    return mode.reach != Reach.DEVICE or _instruction(warp.launch, earlier).mode.reach != Reach.DEVICE
+    return mode.reach != Reach.DEVICE or instruction_of(warp.launch, earlier).mode.reach != Reach.DEVICE
 
 
 @native(cold=True)
@@ -104,103 +216,5 @@ def _report(warp: Warp, lane: int, earlier: int, is_first_write: bool) -> None:
     if is_first_write and launch.finding.problem == Problem.UNINITIALIZED:
         launch.finding.problem = Problem.NONE
     if launch.finding.problem == Problem.NONE:
-        block, thread = earlier >> launch.block_shift, _field(earlier, launch.thread_shift, launch.time_shift)
-        fail_with(warp, lane, Problem.RACE, warp.addresses[lane], block, thread, _instruction(launch, earlier))
-
-
-@native(inline=True)
-def _record(
-    warp: Warp, lane: int, cell: Pointer[int], record: int, context: tuple[int, int, int, bool], fresh: int
-) -> bool:
-    """Checks an access against a cell and enters it. Says whether all writes there came before the last barrier."""
-    block_start, settled_end, identity, has_syncs = context
-    victim, least, writes_are_settled = 0, OTHER_BYTES, True
-    for slot in range(RECORDS):
-        earlier = cell[slot]
-        worth = 0 if earlier == 0 else OTHER_BYTES
-        if earlier & record & BYTES:
-            distance = (earlier ^ record) & identity
-            is_settled = block_start <= earlier < settled_end
-            writes_are_settled &= is_settled or earlier & WRITE == 0
-            if is_settled or distance == 0 or (has_syncs and _is_ordered(warp, lane, earlier)):
-                # Whatever would race with the earlier access races with one that covers it, too.
-                is_covered = (earlier & ~record & (BYTES | WRITE)) | (record & ~earlier & ATOMIC) == 0
-                worth = 0 if is_covered else LAST_WRITE if earlier & WRITE else 1
-            elif (earlier | record) & WRITE == 0:
-                worth = distance
-            elif _is_race(warp, earlier, record):
-                _report(warp, lane, earlier, has_lane(fresh, lane))
-            else:
-                # The write has been seen, or agreed with, and so counts as ordered before what follows.
-                worth = 0 if earlier & WRITE else distance
-            if worth == 0:
-                cell[slot] = 0
-        if worth < least:
-            victim, least = slot, worth
-    cell[victim] = record
-    return writes_are_settled
-
-
-@native
-def _check_lanes(warp: Warp, region: Region, lanes: int, changed: int, fresh: int) -> None:
-    launch, block, mode = warp.launch, warp.block, warp.instruction.mode
-    size, thread_shift = mode.size * mode.count, launch.thread_shift & 63
-    block_start = block.number << launch.block_shift
-    identity = (-1 << launch.block_shift) | ((1 << launch.time_shift) - (1 << thread_shift))
-    context = (
-        block_start,
-        block_start + (block.synced << launch.time_shift),
-        identity,
-        warp.has_clocks or warp.synced > block.synced,
-    )
-    stamp = block_start | block.now << launch.time_shift | warp.first_thread << thread_shift
-    stamp |= warp.instruction.site << SITE_SHIFT | (ATOMIC if mode.reach else 0)
-    touched, cell_count, start, shadow = BYTES >> max(4 - size, 0), (size + 3) >> 2, region.start, region.shadow
-    previous, repeats = -1, 0
-    while lanes:
-        lane, lanes = pop_lane(lanes)
-        offset = warp.addresses[lane] - start
-        if offset != previous:
-            previous, repeats = offset, 0
-        elif repeats >= 2 and not changed:
-            continue  # two lanes have read here already, and a third can show nothing new
-        chunk = shadow[offset >> CHUNK_BITS]
-        if not chunk:
-            chunk = _new_chunk(launch)
-            if not chunk:
-                return
-            shadow[offset >> CHUNK_BITS] = chunk
-        record = stamp | lane << thread_shift | (WRITE if has_lane(changed, lane) else 0) | touched << (offset & 3)
-        cell = chunk + ((offset & ((1 << CHUNK_BITS) - 1)) >> 2) * RECORDS
-        is_quiet = True
-        for index in range(cell_count):
-            is_quiet &= _record(warp, lane, cell + index * RECORDS, record, context, fresh)
-        repeats += int(is_quiet)
-
-
-@native
-def check(warp: Warp, region: Region, lanes: int, changed: int, fresh: int) -> None:
-    """Checks the warp's current access. `changed` lanes altered memory, and `fresh` ones were first to write it."""
-    launch, mode = warp.launch, warp.instruction.mode
-    if warp.block.now >> (launch.block_shift - launch.time_shift):
-        return  # the block's time no longer fits in a record
-    if region.shadow_owner != launch.number:
-        region.shadow = reinterpret(Chunks, take_for_checker(launch, 8 * _chunk_count(region)))
-        if not region.shadow:
-            return
-        region.shadow_owner = launch.number
-    if mode.reach == Reach.NONE:
-        _check_lanes(warp, region, lanes, changed, fresh)
-        return
-    if mode.releases:
-        order_fence(warp, lanes, mode.reach)
-    if not launch.signals and not warp.has_clocks:
-        _check_lanes(warp, region, lanes, changed, fresh)
-        return
-    while lanes:
-        lane, lanes = pop_lane(lanes)
-        if mode.acquires:
-            order_read(warp, lane, mode)
-        _check_lanes(warp, region, lane_bit(lane), changed, fresh)
-        if mode.action != Action.LOAD:
-            order_write(warp, lane, mode, region.space == Space.SHARED)
+        block, thread = block_of(launch, earlier), thread_of(launch, earlier)
+        fail_with(warp, lane, Problem.RACE, warp.addresses[lane], block, thread, instruction_of(launch, earlier))

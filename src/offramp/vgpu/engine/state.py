@@ -219,6 +219,12 @@ class Tally(Struct):
     checker_bytes: int
 
 
+class Slab(Struct):
+    previous: "Slab"
+    size: int
+    used: int
+
+
 class Launch(Struct):
     # Set by the host
     number: int
@@ -267,8 +273,7 @@ class Launch(Struct):
     last_request: Warp
 
     # Storage
-    slab: Pointer[int]
-    slab_used: int
+    slabs: Annotated[Pointer[Slab], 2]  # the newest for general use, and for the checker
     spare_blocks: Block
     spare_frames: Pointer[Frame]
     spare_clocks: Clock

@@ -48,7 +48,7 @@ def _access(syntax: str, types: str, operands: str, action: Action) -> Row:
     )
 
 
-def _barriers(opcode: str, needs: Needs) -> list[Row]:
+def _barriers(opcode: str, suffix: str, needs: Needs) -> list[Row]:
     """Operands: the result, the barrier, the count of threads and the vote."""
     forms = [
         ("sync", "", "=?u32 u32 {count} ?pred"),
@@ -59,7 +59,7 @@ def _barriers(opcode: str, needs: Needs) -> list[Row]:
         (name, types, operands.format(count=count)) for name, types, operands in forms for count in ("u32", "?u32")
     ]
     return [
-        Row(f"{opcode} cta? {name}", types, operands, Action.BARRIER, needs, _CTA)
+        Row(f"{opcode} cta? {name} {suffix}", types, operands, Action.BARRIER, needs, _CTA)
         for name, types, operands in [*counted, ("arrive", "", "=?u32 u32 u32 ?pred")]
     ]
 
@@ -77,7 +77,9 @@ ROWS = [
         _access(f"red {_ATOMIC} relaxed|release? {names}", types, "=?T @u64 T ?T", Action.ATOMIC)
         for names, types in _UPDATES.items()
     ),
-    Row("prefetch|prefetchu global|local? L1|L2|L2::evict_last|L2::evict_normal", "", "@u64", None),
+    Row("prefetch global|local? L1|L2", "", "@u64", None),
+    Row("prefetch global? L2::evict_last|L2::evict_normal", "", "@u64", None, Needs(80, 74)),
+    Row("prefetchu L1", "", "@u64", None),
     Row("membar cta|gl|sys", "", "", Action.FENCE),
     Row(f"fence sc|acq_rel|acquire|release? {_SCOPE}", "", "", Action.FENCE, Needs(70, 60)),
     # The loader reads the operands of these three itself.
@@ -92,8 +94,8 @@ ROWS = [
     Row("alloca", "u32|u64", "=T T ?u32", Action.STACK, Needs(52, 73), variant=Variant.ALLOCATE),
     Row("stacksave", "u32|u64", "=T ?T ?u32", Action.STACK, Needs(52, 73), variant=Variant.SAVE),
     Row("stackrestore", "u32|u64", "=?T T ?u32", Action.STACK, Needs(52, 73), variant=Variant.RESTORE),
-    *_barriers("bar", Needs(20, 20)),
-    *_barriers("barrier aligned?", _SYNC),
+    *_barriers("bar", "", Needs(20, 20)),
+    *_barriers("barrier", "aligned?", _SYNC),
     # Operands: the result, a predicate result, the value, the source lane, its bounds and the member mask.
     Row("bar warp sync", "", "=?b32 =?pred ?b32 ?b32 ?b32 b32", Action.COLLECTIVE, _SYNC),
     Row("shfl sync up|down|bfly|idx", "b32", "=T |pred T b32 b32 b32", Action.COLLECTIVE, _SYNC),

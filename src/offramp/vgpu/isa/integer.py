@@ -29,10 +29,10 @@ def _add(op: Spelling, a: Lanes, b: Lanes) -> Lanes:
 
 
 def _add_with_carry(op: Spelling, a: Lanes, b: Lanes, carry: Lanes | None = None) -> tuple[Lanes, Lanes]:
-    a, b = a.unsigned(), b.unsigned()
-    extra = carry.to(a.type) if carry else a.like(0)
-    if op.opcode.startswith("sub"):
-        return a - b - extra, (a < b) | (a - b < extra)
+    """A subtraction adds the complement, so its carry means "no borrow". NVIDIA's own division relies on that."""
+    subtracts = op.opcode.startswith("sub")
+    a, b = a.unsigned(), ~b.unsigned() if subtracts else b.unsigned()
+    extra = carry.to(a.type) if carry else a.like(int(subtracts))
     total = a + b + extra
     return total, (a + b < a) | (total < extra)
 

@@ -8,7 +8,7 @@ from offramp.vgpu.engine.code import WINDOW_BITS, Space
 from offramp.vgpu.isa.floating import HALF_NEEDS, ROUNDING, finished, flushed, to_half
 from offramp.vgpu.isa.integer import LOGIC
 from offramp.vgpu.isa.lanes import F32, F64, U32, U64, Lanes
-from offramp.vgpu.isa.table import BITS, FLOATS, INTEGERS, VALUES, Row, Spelling
+from offramp.vgpu.isa.table import ALWAYS, BITS, FLOATS, INTEGERS, VALUES, Row, Spelling
 
 SPACES = {space.name.lower(): space for space in Space if space} | {
     "shared::cta": Space.SHARED,
@@ -48,14 +48,15 @@ def _set(op: Spelling, *sources: Lanes) -> Lanes:
     return _compare(op, *sources)[0].choose(sources[0].code.constant(kind, 1 if kind.kind == "f" else -1), 0)
 
 
-def _comparisons(relations: list[str], extra: str, types: str, needs: Needs | None = None) -> list[Row]:
-    syntax, gate = f"{'|'.join(relations)} {extra}", {types: needs} if needs else {}
-    return [
-        Row(f"setp {syntax}", types, "=pred |pred T T", _compare, modifier_needs=gate),
-        Row(f"setp {syntax} and|or|xor", types, "=pred |pred T T pred", _compare, modifier_needs=gate),
-        Row(f"set {syntax}", f"u32|s32|f32 {types}", "=T U U", _set, modifier_needs=gate),
-        Row(f"set {syntax} and|or|xor", f"u32|s32|f32 {types}", "=T U U pred", _set, modifier_needs=gate),
+def _comparisons(relations: list[str], extra: str, types: str, needs: Needs = ALWAYS) -> list[Row]:
+    syntax = f"{'|'.join(relations)} {extra}"
+    rows = [
+        Row(f"setp {syntax}", types, "=pred |pred T T", _compare, needs),
+        Row(f"setp {syntax} and|or|xor", types, "=pred |pred T T pred", _compare, needs),
+        Row(f"set {syntax}", f"u32|s32|f32 {types}", "=T U U", _set),
+        Row(f"set {syntax} and|or|xor", f"u32|s32|f32 {types}", "=T U U pred", _set),
     ]
+    return rows[:2] if types == "f16" else rows
 
 
 def _pack(op: Spelling, *parts: Lanes) -> Lanes:
@@ -122,6 +123,7 @@ _ANY_INTEGER = f"u8|s8|{INTEGERS}"
 _ANY_FLOAT = f"f16|{FLOATS}"
 _WHOLE = "|".join(_TO_WHOLE)
 _FLOAT_TESTS = [*_RELATIONS, *_FLOAT_RELATIONS]
+_WINDOW = "global|const|local|shared|shared::cta|param|param::entry"
 _WINDOW_NEEDS = {"param": Needs(70, 77), "param::entry": Needs(70, 83), "shared::cta": Needs(30, 78)}
 
 ROWS = [
@@ -143,7 +145,7 @@ ROWS = [
     *(Row(f"cvt {_WHOLE}? ftz? sat?", f"{kind} {kind}", "=~T ~U", _convert_float) for kind in ("f16", "f32", "f64")),
     *(Row("cvt ftz? sat?", kinds, "=~T ~U", _convert_float) for kinds in ("f32|f64 f16", "f64 f32")),
     *(Row(f"cvt {ROUNDING} ftz? sat?", kinds, "=~T ~U", _convert_float) for kinds in ("f16 f32|f64", "f32 f64")),
-    Row(f"cvta to? {'|'.join(SPACES)}", str(U64), "=T T", _convert_address, modifier_needs=_WINDOW_NEEDS),
-    Row(f"isspacep {'|'.join(SPACES)}", "", "=pred u64", _is_in_space, modifier_needs=_WINDOW_NEEDS),
+    Row(f"cvta to? {_WINDOW}", str(U64), "=T T", _convert_address, modifier_needs=_WINDOW_NEEDS),
+    Row(f"isspacep {_WINDOW}", "", "=pred u64", _is_in_space, modifier_needs=_WINDOW_NEEDS),
     Row("activemask", "b32", "=T ?pred", _active_lanes, Needs(30, 62)),
 ]

@@ -22,6 +22,7 @@ from offramp.vgpu.isa.lanes import Lanes
 from offramp.vgpu.ptx.syntax import TYPES, Type
 
 ALWAYS = Needs(0, 0)
+_WIDEST_VECTORS = Needs(100, 88)
 
 BITS = "b16|b32|b64"
 SIGNED = "s16|s32|s64"
@@ -114,6 +115,8 @@ class Row:
     def needs_of(self, spelling: Spelling) -> Needs:
         words = [*spelling.modifiers, *map(str, spelling.types)]
         needs = [self.needs, *(self.modifier_needs.get(word, ALWAYS) for word in words)]
+        if spelling.has("v4") and spelling.types[0].bits == 64:
+            needs.append(_WIDEST_VECTORS)
         return Needs(max(need.sm for need in needs), max(need.ptx for need in needs))
 
     def roles(self, spelling: Spelling) -> list[Role]:
