@@ -64,6 +64,9 @@ if __name__ == "__main__":
     peers = [numba_kernels.compiled(fastmath) for fastmath in (False, True)]
     with offramp.device(chosen.device):
         compare(
-            ((name, kernels.arguments(name), [getattr(kernels, name), *(peer[name] for peer in peers)]) for name in chosen.names),
+            (
+                (name, kernels.arguments(name), [getattr(kernels, name), *(peer[name] for peer in peers)])
+                for name in chosen.names
+            ),
             chosen.rounds,
         )

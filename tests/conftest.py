@@ -6,7 +6,7 @@ import offramp
 
 os.environ.setdefault("OFFRAMP_VERIFY", "1")
 
-DEVICES = ["cpu", *(["cuda"] if "cuda" in offramp.devices() else [])]
+DEVICES = ["cpu", "vgpu:sm_61", "vgpu:sm_90", *(["cuda"] if "cuda" in offramp.devices() else [])]
 
 
 @pytest.fixture(params=DEVICES)

@@ -54,7 +54,15 @@ class Generator:
         """A Python int."""
         counter = self.pick(*self.counters, "size")
         other = self.pick(*self.counters, "shift", str(self.random.randint(-3, 3)))
-        return self.pick(counter, counter, f"{counter} + {other}", f"{counter} - {other}", f"2 * {counter}", other, f"size - 1 - {counter}")
+        return self.pick(
+            counter,
+            counter,
+            f"{counter} + {other}",
+            f"{counter} - {other}",
+            f"2 * {counter}",
+            other,
+            f"size - 1 - {counter}",
+        )
 
     def index(self):
         return self.small() if self.chance(0.75) else f"{self.value(self.pick(*INTEGERS), 1)} % 100"
@@ -70,15 +78,32 @@ class Generator:
             if self.chance(0.6):
                 return f"{letter}_in[{self.small()}]"
             return f"{TYPES[letter]}({self.pick(f'({self.small()}) % 100', self.random.randint(0, 9))})"
-        return self.pick(self.operation, self.operation, self.operation, self.selection, self.conversion)(letter, depth - 1)
+        return self.pick(self.operation, self.operation, self.operation, self.selection, self.conversion)(
+            letter, depth - 1
+        )
 
     def operation(self, letter, depth):
         a, b = self.value(letter, depth), self.value(letter, depth)
-        forms = [f"({a} + {b})", f"({a} - {b})", f"({a} * {b})", f"({a} * 3)", f"min({a}, {b})", f"max({a}, {b})", f"abs({a})"]
+        forms = [
+            f"({a} + {b})",
+            f"({a} - {b})",
+            f"({a} * {b})",
+            f"({a} * 3)",
+            f"min({a}, {b})",
+            f"max({a}, {b})",
+            f"abs({a})",
+        ]
         if letter in FLOATS:
             forms += [f"({a} / {b})", f"np.sqrt({a})", f"np.floor({a})", f"({a} % {b})", f"({a} * 0.1)", f"(-{a})"]
         else:
-            forms += [f"({a} // ({b} | 1))", f"({a} % 7)", f"({a} ^ {b})", f"({a} >> ({b} & 7))", f"({a} << {b})", f"({a} // 4)"]
+            forms += [
+                f"({a} // ({b} | 1))",
+                f"({a} % 7)",
+                f"({a} ^ {b})",
+                f"({a} >> ({b} & 7))",
+                f"({a} << {b})",
+                f"({a} // 4)",
+            ]
         return self.pick(*forms)
 
     def selection(self, letter, depth):
@@ -98,7 +123,12 @@ class Generator:
         if depth > 0 and self.chance(0.3):
             return f"({self.condition(depth - 1)} {self.pick('and', 'or', 'and not')} {self.condition(depth - 1)})"
         if self.chance(0.4):
-            return self.pick(f"{self.small()} < {self.small()}", f"({self.small()}) % 3 == 0", "shift > 0", f"0 <= {self.small()} < size")
+            return self.pick(
+                f"{self.small()} < {self.small()}",
+                f"({self.small()}) % 3 == 0",
+                "shift > 0",
+                f"0 <= {self.small()} < size",
+            )
         flags = [name for name in self.variables if name[0] == "p"]
         if flags and self.chance(0.3):
             return self.pick(*flags)
@@ -148,7 +178,15 @@ class Generator:
 
     def counted_loop(self, indent, depth):
         near = self.pick(*self.counters)
-        bounds = ["3", "shift + 4", f"{near} % 5", f"{near} - 1, {near} + 2", f"int({self.value('u', 0)} % 6)", "6, 0, -2", "40"]
+        bounds = [
+            "3",
+            "shift + 4",
+            f"{near} % 5",
+            f"{near} - 1, {near} + 2",
+            f"int({self.value('u', 0)} % 6)",
+            "6, 0, -2",
+            "40",
+        ]
         counter = self.fresh("k")
         self.emit(indent, f"for {counter} in range({self.pick(*bounds[: 6 if self.loop_depth else 7])}):")
         self.counters.append(counter)
@@ -172,7 +210,9 @@ class Generator:
         self.loop_depth -= 1
 
     def jump(self, indent, _):
-        jumps = ["continue", "break"] * bool(self.loop_depth) + [f"return {self.value(self.in_helper, 1)}" if self.in_helper else "continue"]
+        jumps = ["continue", "break"] * bool(self.loop_depth) + [
+            f"return {self.value(self.in_helper, 1)}" if self.in_helper else "continue"
+        ]
         self.emit(indent, f"if {self.condition()}:")
         self.emit(indent + 1, self.pick(*jumps))
 
@@ -249,7 +289,9 @@ def inputs(seed):
         return np.repeat(array, abs(step), 0)[::step]
 
     captured = {f"{letter}_in": laid_out(rng.uniform(-50, 50, length).astype(eval(TYPES[letter]))) for letter in FLOATS}
-    captured |= {f"{letter}_in": laid_out(rng.integers(-99, 99, length).astype(eval(TYPES[letter]))) for letter in INTEGERS}
+    captured |= {
+        f"{letter}_in": laid_out(rng.integers(-99, 99, length).astype(eval(TYPES[letter]))) for letter in INTEGERS
+    }
     captured["matrix"] = np.asarray(rng.random((length, length)), order=rng.choice(["C", "F"]))
     outputs = laid_out(np.ones(length)), np.zeros((size, COLUMNS), np.int32), np.zeros(size, bool)
     return captured, (*outputs, size, int(rng.integers(-2, 3)))

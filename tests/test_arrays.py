@@ -102,10 +102,14 @@ def shifted_copy(out, a, start, stop, shift, scale):
             out[i - start] = a[scale * i + shift]
 
 
-@pytest.mark.parametrize(("start", "stop", "shift"), [(0, 101, 0), (0, 100, 1), (0, 100, -101), (5, 50, 2**63 - 1), (0, 9, -(2**63))])
+@pytest.mark.parametrize(
+    ("start", "stop", "shift"), [(0, 101, 0), (0, 100, 1), (0, 100, -101), (5, 50, 2**63 - 1), (0, 9, -(2**63))]
+)
 def test_an_index_out_of_range(start, stop, shift, device):
     memory = np.zeros(300)
-    with pytest.raises(IndexError, match=r"index -?\d+ is out of bounds for axis 0 with size 100 .*test_arrays.py, line \d+"):
+    with pytest.raises(
+        IndexError, match=r"index -?\d+ is out of bounds for axis 0 with size 100 .*test_arrays.py, line \d+"
+    ):
         shifted_copy(memory[100:200], np.ones(100), start, stop, shift, 1)
     assert not memory[:100].any()
     assert not memory[200:].any()

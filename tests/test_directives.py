@@ -153,7 +153,9 @@ def test_a_long_float32_sum_is_accurate(device):
     assert f(a) == np.inf
 
 
-@pytest.mark.parametrize("directive", ["target teams distribute parallel for", "target teams distribute num_teams(3)", "target parallel for"])
+@pytest.mark.parametrize(
+    "directive", ["target teams distribute parallel for", "target teams distribute num_teams(3)", "target parallel for"]
+)
 def test_array_reductions(directive, device):
     @jit
     def f(sums, tops, labels, points):
@@ -404,7 +406,7 @@ def test_directive_text_is_any_constant_string():
     @jit
     def f(out):
         rest = " parallel for"
-        with offramp.omp(OUTER + rest + f" collapse({depth})" " num_threads(len(out) // 2)"):
+        with offramp.omp(OUTER + rest + f" collapse({depth}) num_threads(len(out) // 2)"):
             for i in range(len(out)):
                 out[i] = omp_get_num_threads()
         return out[0]

@@ -14,7 +14,9 @@ A = np.arange(100.0)
 
 
 def function_of(body):
-    return define("def f(a, n):\n" + textwrap.indent(textwrap.dedent(body), "    "), helper=len.__call__, plain=check, ITEMS=[1])
+    return define(
+        "def f(a, n):\n" + textwrap.indent(textwrap.dedent(body), "    "), helper=len.__call__, plain=check, ITEMS=[1]
+    )
 
 
 def loop(directive, statement, before="", after=""):

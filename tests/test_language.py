@@ -10,7 +10,10 @@ from support import check, define, refusal
 from offramp import jit, omp
 
 
-@pytest.mark.parametrize("bounds", [(5,), (0,), (-3,), (2, 9), (9, 2), (9, 2, -3), (1, 10, 4), (3, 3, 2), (0, 5, 0), (2**62, 2**63 - 1, 2**61)])
+@pytest.mark.parametrize(
+    "bounds",
+    [(5,), (0,), (-3,), (2, 9), (9, 2), (9, 2, -3), (1, 10, 4), (3, 3, 2), (0, 5, 0), (2**62, 2**63 - 1, 2**61)],
+)
 def test_range(bounds):
     @jit
     def f(bounds):

@@ -11,7 +11,25 @@ from support import DTYPES, FLOATS, INTEGERS, assert_same, check, define, outcom
 from offramp import CompileError, jit, omp
 
 KINDS = [bool, int, float, *DTYPES]
-FLOAT_VALUES = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -3.5, 7.0, 0.1, -1e-3, 300.75, 2.0**31, -(2.0**63), 1e30, math.inf, -math.inf, math.nan]
+FLOAT_VALUES = [
+    0.0,
+    -0.0,
+    1.0,
+    -1.0,
+    0.5,
+    2.5,
+    -3.5,
+    7.0,
+    0.1,
+    -1e-3,
+    300.75,
+    2.0**31,
+    -(2.0**63),
+    1e30,
+    math.inf,
+    -math.inf,
+    math.nan,
+]
 
 
 def values(kind):
@@ -27,7 +45,13 @@ def values(kind):
 def pairs(seed, count=10):
     """Python's own types with each other, and a sample of the rest."""
     rest = random.Random(seed).sample(list(itertools.product(KINDS, KINDS)), count)
-    return [*itertools.product([int, float], repeat=2), (np.float32, float), (np.uint8, int), (np.int64, np.uint64), *rest]
+    return [
+        *itertools.product([int, float], repeat=2),
+        (np.float32, float),
+        (np.uint8, int),
+        (np.int64, np.uint64),
+        *rest,
+    ]
 
 
 def meaning(symbol, plain, a, b):
@@ -87,7 +111,9 @@ def test_constant_powers_are_within_an_ulp(kind, exponent):
             np.testing.assert_array_max_ulp(f(x), expected, 1)
 
 
-@pytest.mark.parametrize("expression", ["-a", "+a", "~a", "not a", "abs(a)", "bool(a)", "float(a)", "int(a)", "round(a)"])
+@pytest.mark.parametrize(
+    "expression", ["-a", "+a", "~a", "not a", "abs(a)", "bool(a)", "float(a)", "int(a)", "round(a)"]
+)
 def test_unary_operators(expression):
     f = define(f"def f(a): return {expression}")
     for kind in KINDS:
@@ -107,7 +133,9 @@ def test_casts_and_stores(target):
     for kind in (bool, int, float, np.int8, np.uint64, np.float32):
         for a in values(kind):
             # What NumPy gives for one of its floats that does not fit an integer depends on the hardware.
-            is_defined = not (kind is np.float32 and target in INTEGERS) or np.iinfo(target).min <= a < np.iinfo(target).max
+            is_defined = (
+                not (kind is np.float32 and target in INTEGERS) or np.iinfo(target).min <= a < np.iinfo(target).max
+            )
             if is_defined:
                 check(cast, a)
             if is_defined or np.dtype(target).kind == "i":
@@ -147,7 +175,9 @@ def test_big_constants():
 
 
 def test_integer_functions():
-    f = define("def f(a, b): return math.gcd(a, b), math.lcm(a, b), math.isqrt(a), math.comb(a, b), math.perm(a % 20, b)")
+    f = define(
+        "def f(a, b): return math.gcd(a, b), math.lcm(a, b), math.isqrt(a), math.comb(a, b), math.perm(a % 20, b)"
+    )
     for a, b in [(0, 0), (12, 18), (60, 30), (2**31, 1), (3037000499**2 - 1, 1), (-1, 2)]:
         check(f, a, b)
     assert define("def f(n): return math.factorial(n)")(20) == math.factorial(20)
@@ -163,7 +193,9 @@ def test_math_types_follow_the_argument():
 
 
 def test_numpy_functions_of_numbers():
-    f = define("def f(a, b): return np.minimum(a, b), np.maximum(a, b), np.fmin(a, b), np.sign(a), np.clip(a, b, 2), np.square(a)")
+    f = define(
+        "def f(a, b): return np.minimum(a, b), np.maximum(a, b), np.fmin(a, b), np.sign(a), np.clip(a, b, 2), np.square(a)"
+    )
     for a, b in itertools.product([1.5, -3.0, math.nan, 7.0], repeat=2):
         check(f, a, b)
     check(f, np.int32(-4), np.int32(1))

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 
 from offramp.compiler.passes.offload import CURRENT_DEVICE, HOST
 from offramp.core.errors import DeviceError, did_you_mean
+from offramp.core.targets import Gpu
 from offramp.runtime import cuda
 from offramp.runtime.accelerator import Accelerator
 
@@ -24,6 +25,13 @@ def named(name: str) -> Accelerator | None:
 def _open(name: str) -> Accelerator:
     if match := re.fullmatch(r"cuda:(0|[1-9]\d{0,5})", name):
         return cuda.CudaGpu(int(match[1]))
+    if name.startswith("vgpu:"):
+        from offramp.runtime.virtual import VirtualDevice  # most programs never need it
+
+        try:
+            return VirtualDevice(Gpu.named(name.removeprefix("vgpu:")))
+        except ValueError as error:
+            raise DeviceError(str(error)) from None
     hint = did_you_mean(name, ["cpu", "cuda", "vgpu"], "use cpu, cuda, cuda:N, vgpu or vgpu:sm_NN")
     raise DeviceError(f"there is no device {name!r}; {hint}")
 
