@@ -11,7 +11,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import mpmath
 import numpy as np
@@ -23,8 +23,16 @@ from offramp import jit, omp
 WORKING_BITS = 100
 
 
+class Compiled(NamedTuple):
+    """Three ways to call a function. All take two arguments, of which it may ignore the second."""
+
+    element: Any
+    serial_loop: Any
+    parallel_loop: Any
+
+
 @functools.cache
-def _loop(function: Callable[..., Any], arity: int, parallel: bool) -> Any:
+def compiled(function: Callable[..., Any], arity: int) -> Compiled:
     @jit
     def element(x, y):
         return function(x) if arity == 1 else function(x, y)
@@ -40,13 +48,13 @@ def _loop(function: Callable[..., Any], arity: int, parallel: bool) -> Any:
             for i in range(len(out)):
                 out[i] = element(x[i], y[i])
 
-    return parallel_loop if parallel else serial_loop
+    return Compiled(element, serial_loop, parallel_loop)
 
 
 def evaluate(function: Callable[..., Any], *arguments: np.ndarray, parallel: bool = True) -> np.ndarray:
     """The compiled `function` of each element of one or two arrays."""
-    out = np.empty_like(arguments[0])
-    _loop(function, len(arguments), parallel)(out, arguments[0], arguments[-1])
+    out, forms = np.empty_like(arguments[0]), compiled(function, len(arguments))
+    (forms.parallel_loop if parallel else forms.serial_loop)(out, arguments[0], arguments[-1])
     return out
 
 

@@ -79,6 +79,10 @@ class Entry:
     bound: float  # in ULP
     samplers: tuple[Sampler, ...]
 
+    @property
+    def arity(self) -> int:
+        return len(self.arguments(np.float64, 0, seed=0))
+
     def arguments(self, dtype: Any, count: int, seed: int) -> np.ndarray:
         """One row for each parameter, and up to `count` columns of finite arguments that are not zero."""
         rng, info = np.random.default_rng(seed), np.finfo(dtype)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 import pytest
-from math_accuracy import evaluate
+from math_accuracy import compiled, evaluate
 from math_catalogue import CATALOGUE, anywhere
 
 from offramp import jit, omp
@@ -56,7 +56,7 @@ def assert_same_bits(found, expected):
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_special_values_follow_c99(name, dtype):
     entry = CATALOGUE[name]
-    arguments = special_arguments(dtype, len(entry.arguments(dtype, 10, seed=0)))
+    arguments = special_arguments(dtype, entry.arity)
     found, expected = evaluate(entry.function, *arguments), from_c(name, arguments)
     prescribed = ~np.isfinite(expected) | np.isin(expected, [-1, 0, 1]) | (entry.bound == 0)
     # An exact result of half the smallest subnormal may round either way.
@@ -67,9 +67,12 @@ def test_special_values_follow_c99(name, dtype):
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
-def test_a_region_gives_the_bits_of_a_serial_loop(name, dtype):
+def test_regions_loops_and_single_calls_give_the_same_bits(name, dtype):
     function, arguments = CATALOGUE[name].function, mixed_arguments(name, dtype)
-    assert_same_bits(evaluate(function, *arguments), evaluate(function, *arguments, parallel=False))
+    in_region = evaluate(function, *arguments)
+    assert_same_bits(in_region, evaluate(function, *arguments, parallel=False))
+    one_at_a_time = list(map(compiled(function, len(arguments)).element, arguments[0], arguments[-1]))
+    assert_same_bits(in_region, np.array(one_at_a_time, dtype))
 
 
 def sample(dtype):

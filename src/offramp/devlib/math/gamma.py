@@ -30,7 +30,9 @@ def tgamma(x: float) -> float:
             numerator, denominator = one, multiply(steps, reciprocal)
         result = divide(numerator, denominator)
     else:
-        high, low = _stirling(min(abs(x), type(x)(c.bias)))  # by then the result is inf or 0
+        a = min(abs(x), type(x)(c.bias))  # by then the result is inf or 0
+        k, m = split(a)
+        high, low = _stirling(a, wide_log(k, m))
         result = wide_exp(high, low) if x > 0 else _reflected(x, high, low)
     if not _is_ordinary(x):
         result = select(abs(x) < 1, 1 / x, select(x > 0, x, type(x)(nan)))
@@ -54,7 +56,7 @@ def lgamma(x: float) -> float:
         result = log_of_parts(k, f)
         result = select(x > 0.5, result, -result)
     else:
-        high, low = _stirling(abs(x))
+        high, low = _stirling(abs(x), (log(abs(x)), type(x)(0)))
         result = select(high < inf, high + low, high)
         if x < 0:
             result = -log(abs(x * _sin_pi(x)) * (0.5 / c.half_pi[0])) - result
@@ -85,16 +87,12 @@ def _one_plus(excess: Wide) -> Wide:
 def _recurrence(x: float) -> tuple[Wide, Wide]:
     """The product that leads from gamma(1 + r) to gamma(x), up or down, and 1 / gamma(1 + r) - 1."""
     c = constants(x)
-    nearest = rint(x)
-    r = x - nearest
-    # Upwards the factors are x - 1, ..., r + 1. Downwards they are x, x + 1, ..., r.
-    factor, step = select(x > 0.5, x - 1, x), select(x > 0.5, type(x)(-1), type(x)(1))
-    count = abs(nearest - 1)
+    r = x - rint(x)
+    factor, last = select(x > 0.5, x - 1, r), select(x > 0.5, r + 1, x)
     high, low = type(x)(1), type(x)(0)
-    while count > 0:
+    while factor >= last:
         high, low = scaled((high, low), factor)
-        factor += step
-        count -= 1
+        factor -= 1
 
     series = polynomial(r, c.reciprocal_gamma[0]), type(x)(0)
     for head, head_low in c.reciprocal_gamma[1]:
@@ -105,12 +103,10 @@ def _recurrence(x: float) -> tuple[Wide, Wide]:
 
 
 @native(inline=True)
-def _stirling(x: float) -> Wide:
+def _stirling(x: float, logarithm: Wide) -> Wide:
     """ln gamma(x), as (x - 1/2) (ln x - 1) + (ln(2 pi) - 1) / 2 + a series in 1 / x."""
     c = constants(x)
-    k, m = split(x)
-    logarithm, logarithm_low = wide_log(k, m)
-    product, product_low = scaled((logarithm - 1, logarithm_low), x - 0.5)
+    product, product_low = scaled((logarithm[0] - 1, logarithm[1]), x - 0.5)
     inverse = 1 / x
     series = inverse * polynomial(inverse * inverse, c.stirling)
     offset, offset_low = ordered_sum(type(x)(c.stirling_offset[0]), series)

@@ -57,15 +57,24 @@ def cbrt(x: float) -> float:
 def _cube_root(x: float) -> float:
     """An estimate of x**(-1/3), which needs no division to refine, and one Newton step with an exact residual."""
     c = constants(x)
-    # The bits of a float are nearly its logarithm. The constant restores the bias and centres the error, of 3.5%.
-    bits = to_bits(x)
-    inverse = from_bits(type(bits)(fma(type(x)(bits), -1 / 3, (4 / 3 * c.bias - 0.0662) * c.whole)))
+    inverse = _rough_inverse_cube_root(x)
     inverse *= polynomial(fma(-x * inverse, inverse * inverse, 1), c.cube_root)
     slope = inverse * inverse
     root = x * slope
     square, square_low = exact_product(root, root)
     residual = fma(-square_low, root, fma(-square, root, x))
     return fma(residual, slope * (1 / 3), root)
+
+
+@native(inline=True)
+def _rough_inverse_cube_root(x: float) -> float:
+    """Within 3.5%. The bits of a float are nearly its logarithm, so take a third of them and negate it."""
+    c = constants(x)
+    # Floats from `whole` up hold an integer in their fraction, which lets one fused multiply-add do the division.
+    shift = c.sign_shift + 1 - c.fraction_bits
+    logarithm = from_bits((to_bits(x) >> shift) | to_bits(type(x)(c.whole)))
+    offset = (4 / 3 * c.bias - 0.0662) / (1 << shift)  # restores the bias, and centres the error
+    return from_bits(to_bits(fma(logarithm, -1 / 3, (4 / 3 + offset) * c.whole)) << shift)
 
 
 @native(cold=True)
