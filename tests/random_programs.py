@@ -109,7 +109,8 @@ class Generator:
     def selection(self, letter, depth):
         callable_helpers = [name for name in self.helpers if name[0] == letter]
         if callable_helpers and self.chance(0.5):
-            return f"{self.pick(*callable_helpers)}({self.value('f', depth)}, {self.value('n', depth)}, {self.pick(*self.counters)}, size, shift)"
+            arguments = self.value("f", depth), self.value("n", depth), self.pick(*self.counters), "size", "shift"
+            return f"{self.pick(*callable_helpers)}({', '.join(arguments)})"
         if self.chance(0.4):
             return f"{letter}_in[{self.index()}]"
         if letter == "f" and self.chance(0.5):

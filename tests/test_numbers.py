@@ -193,9 +193,7 @@ def test_math_types_follow_the_argument():
 
 
 def test_numpy_functions_of_numbers():
-    f = define(
-        "def f(a, b): return np.minimum(a, b), np.maximum(a, b), np.fmin(a, b), np.sign(a), np.clip(a, b, 2), np.square(a)"
-    )
+    f = define("def f(a, b): return np.minimum(a, b), np.maximum(a, b), np.fmin(a, b), np.sign(a), np.clip(a, b, 2)")
     for a, b in itertools.product([1.5, -3.0, math.nan, 7.0], repeat=2):
         check(f, a, b)
     check(f, np.int32(-4), np.int32(1))

@@ -10,8 +10,9 @@ from dataclasses import replace
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import Builder, combine, identity, offset
+from offramp.compiler.ir.liveness import inputs
 from offramp.compiler.ir.types import BOOL, INT, Scalar, Vector, element_of
-from offramp.compiler.ir.values import FALSE, ONE, Const, Expr, Op, Var, convert, op, select
+from offramp.compiler.ir.values import FALSE, ONE, Const, Expr, Op, Var, constant, convert, op, select
 from offramp.compiler.passes import costs
 from offramp.compiler.passes.uniformity import Stride, Uniformity
 
@@ -33,12 +34,13 @@ def _vector_loop(loop: ir.For) -> ir.Body:
     start, stop = out.snapshot(convert(loop.start, INT)), out.snapshot(convert(loop.stop, INT))
     rest = out.variable((op("max", stop, start) - start) & (lanes - 1))
     with out.into([]) as whole:
-        vectorizer.body(loop.body, vectorizer.all_lanes)
+        vectorizer.iteration(loop.body, vectorizer.all_lanes, partials)
     out.emit(ir.For(loop.counter, start, stop - rest, whole, Const(lanes), lanes=lanes))
     with out.when(rest > 0):
         out.assign(loop.counter, stop - rest)
         numbers = Const(tuple(range(lanes)), Vector(Scalar("u", 8), lanes))
-        vectorizer.body(loop.body, out.variable(numbers < vectorizer.splat(convert(rest, numbers.scalar))))
+        mask = out.variable(numbers < vectorizer.splat(convert(rest, numbers.scalar)))
+        vectorizer.iteration(loop.body, mask, partials)
     for partial, how in loop.accumulators:
         out.assign(partial, combine(how, partial, _across_lanes(out, how, vectorizer.variable(partial), lanes)))
     return out.body
@@ -111,6 +113,13 @@ class _Vectorizer:
         self.out.assign(own, select(mask, vector, own) if (statement, target) in self.uniformity.spares else vector)
 
     # Statements
+
+    def iteration(self, body: ir.Body, mask: Expr, partials: frozenset[Var]) -> None:
+        """Sparing idle lanes reads a variable before it has a value, which must not look like carrying one over."""
+        statements = self._nested(body, mask)
+        own = walk.assigned(statements).keys() - map(self.variable, partials)
+        self.out.emit(*(ir.Assign(unset, constant(0, unset.type)) for unset in inputs(statements) if unset in own))
+        self.out.emit(*statements)
 
     def body(self, body: ir.Body, mask: Expr, when_empty: ir.Label | None = None) -> None:
         """If all lanes get parked, control goes to `when_empty`, or else skips to the end of the body."""
