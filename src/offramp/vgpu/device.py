@@ -1,7 +1,10 @@
 """The virtual GPU and its modules, as users and the runtime see them."""
 
+import contextlib
+import gc
 import operator
 import threading
+from collections.abc import Iterator
 
 from offramp.core.errors import did_you_mean
 from offramp.core.targets import Gpu
@@ -12,6 +15,18 @@ from offramp.vgpu.memory import DeviceMemory
 from offramp.vgpu.ptx.reader import read
 from offramp.vgpu.ptx.syntax import Function
 from offramp.vgpu.settings import Settings, Size
+
+
+@contextlib.contextmanager
+def _collection_paused() -> Iterator[None]:
+    """Loading makes many objects and no garbage, so the collector would spend a third of the time on nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class VirtualGpu:
@@ -58,8 +73,9 @@ class VirtualGpu:
         for text in ptx:
             if not isinstance(text, str | bytes):
                 raise TypeError(f"PTX must be text, not {type(text).__name__}")
-        units = [read(text if isinstance(text, str) else text.decode(errors="replace")) for text in ptx]
-        return Module(self, Program(units, self.settings.gpu, self._memory, self.settings.seed))
+        with _collection_paused():
+            units = [read(text if isinstance(text, str) else text.decode(errors="replace")) for text in ptx]
+            return Module(self, Program(units, self.settings.gpu, self._memory, self.settings.seed))
 
 
 class Module:

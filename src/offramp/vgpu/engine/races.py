@@ -59,12 +59,13 @@ def check(warp: Warp, region: Region, lanes: int, changed: int, fresh: int) -> N
                 order_write(warp, lane, mode, region.space == Space.SHARED)
         return
     size = mode.size * mode.count
-    if not mode.reach and size == 4:  # constant arguments make loops of their own
-        lanes = (
-            _check_plainly(warp, region, lanes, changed, 1) if changed else _check_plainly(warp, region, lanes, 0, 1)
-        )
-    elif not mode.reach and size > 4:
-        lanes = _check_plainly(warp, region, lanes, changed, size >> 2)
+    if not mode.reach and size >= 4:
+        if changed:
+            lanes = _write_plainly(warp, region, lanes, changed, size >> 2)
+        elif size == 4:
+            lanes = _read_words(warp, region, lanes)
+        else:
+            lanes = _read_plainly(warp, region, lanes, size >> 2)
     if lanes:
         _check_fully(warp, region, lanes, changed, fresh)
 
@@ -102,48 +103,75 @@ def _has_finer_order(warp: Warp) -> bool:
     return warp.has_clocks or warp.synced > warp.block.synced
 
 
+# The common case: whole words, and only barriers to consider. These give the lanes from the first that needs more.
+
+
+@native
+def _write_plainly(warp: Warp, region: Region, lanes: int, changed: int, cells: int) -> int:
+    launch, viewpoint, stamp = warp.launch, _viewpoint(warp), _stamp(warp) | BYTES
+    while lanes:
+        lane, others = pop_lane(lanes)
+        record = stamp | lane << (launch.thread_shift & 63)
+        first = cell_at(launch, region.shadow, warp.addresses[lane] - region.start)
+        if not first:
+            return lanes
+        for index in range(cells):
+            cell = first + index * RECORDS
+            if has_lane(changed, lane):
+                for slot in range(RECORDS):
+                    if _distance(viewpoint, cell[slot], record):
+                        return lanes
+                for slot in range(RECORDS):
+                    cell[slot] = record | WRITE if slot == WRITER else 0
+            elif not _enter_read(warp, viewpoint, cell, record):
+                return lanes
+        lanes = others
+    return 0
+
+
+@native
+def _read_words(warp: Warp, region: Region, lanes: int) -> int:
+    return _read_plainly(warp, region, lanes, 1)
+
+
 @native(inline=True)
-def _check_plainly(warp: Warp, region: Region, lanes: int, changed: int, cells: int) -> int:
-    """The common case: whole words, and only barriers to consider. Gives the lanes from the first that needs more."""
-    launch, viewpoint, stamp, may_forget = (
-        warp.launch,
-        _viewpoint(warp),
-        _stamp(warp) | BYTES,
-        not _has_finer_order(warp),
-    )
+def _read_plainly(warp: Warp, region: Region, lanes: int, cells: int) -> int:
+    """A read shows nothing new if two lanes have just made it, or two warps have since the block last synchronised."""
+    launch, viewpoint, stamp = warp.launch, _viewpoint(warp), _stamp(warp) | BYTES
     start, chunks, thread_shift = region.start, region.shadow, launch.thread_shift & 63
+    likeness = -1 << (launch.time_shift & 63) | (1 << SITE_SHIFT) - 1
     previous, before_that = -1, -1
     while lanes:
         lane, others = pop_lane(lanes)
         offset = warp.addresses[lane] - start
-        if changed or offset != previous or offset != before_that:  # a third reader can show nothing new
-            record = stamp | lane << thread_shift | (WRITE if has_lane(changed, lane) else 0)
-            cell = cell_at(launch, chunks, offset)
+        if offset != previous or offset != before_that:
+            first = cell_at(launch, chunks, offset)
+            if not first:
+                return lanes
             for index in range(cells):
-                if not cell or not _enter_plainly(viewpoint, cell + index * RECORDS, record, changed, may_forget):
+                cell = first + index * RECORDS
+                far, last = cell[FAR_READER], cell[LAST_READER]
+                is_known = ((far ^ stamp) | (last ^ stamp)) & likeness == 0 and (far ^ last) >> thread_shift >= LANES
+                if not is_known and not _enter_read(warp, viewpoint, cell, stamp | lane << thread_shift):
                     return lanes
         lanes, previous, before_that = others, offset, previous
     return 0
 
 
 @native(inline=True)
-def _enter_plainly(viewpoint: Viewpoint, cell: Pointer[int], record: int, changed: int, may_forget: bool) -> bool:
-    writer, spare, far, last = cell[WRITER], cell[SPARE], cell[FAR_READER], cell[LAST_READER]
-    if changed and record & WRITE:
-        for slot in range(RECORDS):
-            if _distance(viewpoint, cell[slot], record):
-                return False
-        for slot in range(RECORDS):
-            cell[slot] = record if slot == WRITER else 0
-        return True
-    if (writer & WRITE and _distance(viewpoint, writer, record)) or (spare | far | last) & WRITE:
+def _enter_read(warp: Warp, viewpoint: Viewpoint, cell: Pointer[int], record: int) -> bool:
+    writer, far, last = cell[WRITER], cell[FAR_READER], cell[LAST_READER]
+    if (writer & WRITE and _distance(viewpoint, writer, record)) or (cell[SPARE] | far | last) & WRITE:
         return False
     to_far, to_last = _distance(viewpoint, far, record), _distance(viewpoint, last, record)
-    if not may_forget and to_far and to_last:
+    if to_far and to_last and _has_finer_order(warp):
         return False
     cell[FAR_READER] = last if to_last > to_far else far
     cell[LAST_READER] = record
     return True
+
+
+# Every other case
 
 
 @native

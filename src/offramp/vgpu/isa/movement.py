@@ -83,8 +83,10 @@ def _convert_integer(op: Spelling, a: Lanes) -> Lanes:
 def _integer_to_float(op: Spelling, a: Lanes) -> Lanes:
     kind = op.types[0]
     result = to_half(a.to(F32)) if kind.bits == 16 else a.to(kind)  # a float is exact wherever a half is finite
-    # Some hosts convert unsigned integers by a subtraction, whose zero is negative when rounding down.
-    return finished(op, result if a.type.kind == "s" else abs(result))
+    if op.has("rm") and a.type.kind == "u":
+        # Some hosts convert by a subtraction, whose zero is now negative. The fence keeps LLVM from assuming otherwise.
+        result = abs(result.call("arithmetic.fence"))
+    return finished(op, result)
 
 
 def _float_source(op: Spelling, a: Lanes) -> Lanes:

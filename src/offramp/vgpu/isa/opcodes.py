@@ -41,14 +41,17 @@ class Form:
         for role, run in itertools.groupby(role for role in self.roles if not role.is_implied):
             count = len(list(run))
             self.shape += [count] if "{" in role.marks else [0] * count
-        self._bindings: dict[tuple[int, ...], tuple[int, Any]] = {}
+        self.widths = tuple(role.type.bits for role in self.roles)  # of registers that are no wider than need be
+        self._bindings: dict[tuple[int, ...], tuple[int, int]] = {}
+        self._modes: list[Any] = []
 
     def bind(self, widths: tuple[int, ...]) -> tuple[int, int]:
         """The addresses of the handler and of the `Mode`, for registers of these widths."""
-        if widths not in self._bindings:
-            self._bindings.setdefault(widths, self._make(widths))
-        handler, mode = self._bindings[widths]
-        return handler, ctypes.addressof(mode) if mode else 0
+        if (binding := self._bindings.get(widths)) is None:
+            handler, mode = self._make(widths)
+            self._modes.append(mode)
+            binding = self._bindings[widths] = handler, ctypes.addressof(mode) if mode else 0
+        return binding
 
     def _make(self, widths: tuple[int, ...]) -> tuple[int, Any]:
         meaning = self.row.meaning

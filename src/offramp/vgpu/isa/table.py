@@ -12,6 +12,7 @@ as T, with marks before it:
     ^  the carry flag, which is not written out     ?  not written out: an operand that this form lacks
 """
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -61,17 +62,18 @@ class Spelling(NamedTuple):
         return 4 if self.has("v4") else 2 if self.has("v2") else 1
 
 
-class Role(NamedTuple):
+@dataclass(frozen=True)
+class Role:
     """What one operand must be."""
 
     marks: str
     type: Type
 
-    @property
+    @functools.cached_property
     def is_destination(self) -> bool:
         return "=" in self.marks or "|" in self.marks
 
-    @property
+    @functools.cached_property
     def is_implied(self) -> bool:
         """Whether it has no place of its own among the operands as they are written."""
         return self.marks.endswith(("?", "^", "|"))

@@ -18,6 +18,7 @@ from offramp.vgpu.ptx.syntax import PRED, Function, Label, Scope, Statement, Var
 
 _ENDINGS = (Action.RETURN, Action.EXIT, Action.TRAP)
 _OWN_GUARD = (None, Action.BRANCH, *ACCESSES)  # the others are carried out for a whole path
+_CONDITION = Role("", PRED)
 _PARAM = re.compile(r"\.param(::\w+)?")
 
 
@@ -47,7 +48,7 @@ class Lowering:
     def make(self, spelling: str, operands: list[int], statement: Statement) -> Operation:
         """An operation of the loader's own, which counts as no instruction."""
         form = forms(spelling)[0]
-        handler, mode = form.bind(tuple(role.type.bits for role in form.roles))
+        handler, mode = form.bind(form.widths)
         return Operation(form, handler, mode, statement, self.pool.true, operands, form.destinations)
 
     def add(self, spelling: str, operands: list[int]) -> Operation:
@@ -64,7 +65,7 @@ class Lowering:
             candidates = self._forms[statement.spelling] = forms(statement.spelling, target)
         action, guard, flip, after = candidates[0].action, self.pool.true, 0, None
         if statement.guard:
-            guard = self.operands.value(statement.guard.lstrip("!"), Role("", PRED), statement.scope).operand
+            guard = self.operands.value(statement.guard.lstrip("!"), _CONDITION, statement.scope).operand
             flip = ALL_LANES if statement.guard[0] == "!" else 0
             if action not in _OWN_GUARD:
                 test, after, self.block = self.add("bra", []), BasicBlock(), BasicBlock()
@@ -89,7 +90,7 @@ class Lowering:
         scope, remaining, second = statement.scope, iter(texts), ""
         if form.has_second_destination:
             first, _, second = texts[0].partition("|")
-            texts[0], second = first.strip(), second.strip()
+            remaining, second = iter([first.strip(), *texts[1:]]), second.strip()
         operands, widths, base, offset = [], [], 0, 0
         for role in form.roles:
             if role.is_implied and not (second and "|" in role.marks):
@@ -113,14 +114,18 @@ class Lowering:
 
     def _match(self, statement: Statement, candidates: list[Form]) -> tuple[Form, list[str]]:
         """The form whose operands are grouped as the statement's are, and those operands one by one."""
+        for form in candidates:
+            if len(form.shape) == len(statement.operands) and "{" not in "".join(statement.operands):
+                if not any(form.shape):
+                    return form, statement.operands
+                break
         texts: list[str] = []
         shape = []
-        may_be_vector = len(candidates) > 1 or any(candidates[0].shape)
         for text in statement.operands:
             parts = None
             if text[:1] == "{" and text[-1] == "}":
                 parts = split_operands(text[1:-1]) or [""]
-            elif may_be_vector and (variable := statement.scope.variable(text)) and variable.vector > 1:
+            elif (variable := statement.scope.variable(text)) and variable.vector > 1:
                 parts = [f"{text}.{component}" for component in "xyzw"[: variable.vector]]
             texts += parts or [text]
             shape.append(len(parts) if parts and len(parts) > 1 else 0)

@@ -5,6 +5,7 @@ computed into a register of the loader's own by an operation that it adds.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 
 from offramp.vgpu.engine.code import LOCAL_BASE, Space
@@ -40,18 +41,21 @@ class Operands:
         self.specials: dict[str, int] = {}
         self.mentioned: set[Symbol] = set()
         self.sink = self.layout.new(U64)
-        self._known: dict[tuple[Scope, str], Register | None] = {}
+        self._registers: dict[Scope, dict[str, Register]] = defaultdict(dict)
+        self._constants: dict[tuple[str, Type], Register] = {}
 
     def register(self, text: str, scope: Scope) -> Register | None:
-        key = scope, text
-        if key not in self._known:
-            self._known[key] = self.layout.declared(text, scope)
-        return self._known[key]
+        known = self._registers[scope]
+        if (register := known.get(text)) is None and (register := self.layout.declared(text, scope)):
+            known[text] = register
+        return register
 
     def value(self, text: str, role: Role, scope: Scope) -> Register:
         """An operand in any role but that of an address."""
-        register = self.register(text, scope)
-        if register is None:
+        register = self._registers[scope].get(text)
+        if register is None and not role.is_destination and (constant := self._constants.get((text, role.type))):
+            return constant
+        if register is None and (register := self.register(text, scope)) is None:
             if not role.is_destination:
                 return self._computed(text, role, scope)
             if text != "_":
@@ -84,7 +88,8 @@ class Operands:
             return self._resized(self._temporary("shr.u64", U64, time.operand, self.pool.constant(shift, U32)), kind)
         match = _NAME_AND_OFFSET.fullmatch(text)
         if not match:
-            return Register(self.pool.constant(literals.bits(text, kind), kind), kind)
+            self._constants[text, kind] = Register(self.pool.constant(literals.bits(text, kind), kind), kind)
+            return self._constants[text, kind]
         symbol = self.symbol(match[1], scope)
         space, base, offset = self.place(symbol)
         offset += literals.integer("0" + (match[2] or ""))

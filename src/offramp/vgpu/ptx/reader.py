@@ -19,9 +19,16 @@ _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _WORD = re.compile(rf"\s*({_STRING}|\d[\w.]*|\.?[\w$%]+(?:::\w+)*|\S|\Z)")
 _IS_NAME = re.compile(NAME, re.ASCII).fullmatch
 _LABEL = re.compile(rf"\s*({NAME})\s*:(?!:)")
-_INSTRUCTION = re.compile(rf"\s*(?:@\s*(!?)\s*({NAME})\s+)?([a-z]\w*+(?:\s*\.\w+(?:::\w+)*)*+)(?!\s*:|\$)([^;]*);")
-_OPERAND = re.compile(r"((?:\{[^{}]*\}|\([^()]*\)|[^,])*+)(?:,|\Z)")
-_LOC = re.compile(r"\s*\.loc\s+(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})(?:\s*,[^\n]*?inlined_at\s+(\d+\s+\d+\s+\d+))?")
+_PLACE = r"\d{1,9}+\s+\d{1,9}+\s+\d++"
+_INSTRUCTION = re.compile(
+    rf"""\s*+()(?:
+        \.loc\s+({_PLACE})(?:\s*,[^\n]*?inlined_at\s+({_PLACE}))?
+      | (?:@\s*(!?)\s*({NAME})\s+)?([a-z][\w.]*+(?:(?:::|\s+\.)[\w.]++)*+)(?!\s*:|\$)([^;]*+);
+    )""",
+    re.VERBOSE | re.ASCII,
+)
+_TWO_WORDS = re.compile(r"[\w\]]\s+[\w.@]")
+_OPERAND = re.compile(r"((?:\{[^{}]*+\}|\([^()]*+\)|[^,])*+)(?:,|\Z)")
 _INITIALIZER = re.compile(r"\s*(\{[^;]*\}|[^,;]*)")
 _SECTION = re.compile(r"[^{}]*\{[^{}]*\}")
 _ESCAPE = re.compile(rb'\\([0-3][0-7]{2}|["\\])')
@@ -46,7 +53,7 @@ def split_operands(text: str) -> list[str]:
     """Splits at the commas that are outside braces and parentheses."""
     if "{" in text or "(" in text:
         return [operand.strip() for operand in _OPERAND.findall(text + ",")[:-1]]
-    return [operand.strip() for operand in text.split(",")] if text and not text.isspace() else []
+    return list(map(str.strip, text.split(","))) if text and not text.isspace() else []
 
 
 def _blank_comment(match: re.Match[str]) -> str:
@@ -249,7 +256,7 @@ class _Reader:
         if not self.accept(";"):
             self.expect("{")
             function.body, self.position = [], None
-            self.block(function.scope, function.body)
+            self.block(function, function.scope, function.body)
         return function
 
     def parameters(self) -> list[Variable]:
@@ -266,28 +273,20 @@ class _Reader:
         if scope.variables.setdefault(variable.name, variable) is not variable:
             raise PTXError(f"'{variable.name}' is declared twice", variable.line)
 
-    def block(self, parent: Scope, body: list[Statement | Label]) -> None:
+    def block(self, function: Function, parent: Scope, body: list[Statement | Label]) -> None:
         """Reads up to the closing brace."""
-        scope = Scope(parent)
-        parent.children.append(scope)
-        if len(scope.outwards()) > _DEEPEST_SCOPE:
+        scope = Scope(parent, parent.depth + 1)
+        if scope.depth > _DEEPEST_SCOPE:
             raise PTXError("braces are nested too deeply")
         while True:
-            if match := self.match(_INSTRUCTION, 3):
-                negation, guard, spelling, operands = match.groups("")
-                if "\n" in operands and not spelling.startswith("call") and re.search(r"[\w\]]\s+[\w.@]", operands):
-                    raise PTXError("expected ';' after the instruction")
-                body.append(
-                    Statement(negation + guard, spelling, split_operands(operands), scope, self.line, self.position)
-                )
-            elif match := self.match(_LOC):
-                self.locate(match)
-            elif match := self.match(_LABEL):
+            self.instructions(scope, body)
+            if match := self.match(_LABEL):
                 self.label(Label(match[1], self.line), scope, body)
             elif (word := self.take()) == "}":
+                function.inner_scopes.append(scope)
                 return
             elif word == "{":
-                self.block(scope, body)
+                self.block(function, scope, body)
             elif word in _SPACES:
                 for variable, count in self.declarations(word):
                     if count is None:
@@ -299,9 +298,20 @@ class _Reader:
             else:
                 raise self.unexpected("an instruction that ends with ';', a declaration or '}'", word)
 
-    def locate(self, match: re.Match[str]) -> None:
-        caller = self.positions.get(tuple(match[4].split())) if match[4] else None
-        self.position = self.positions[match.group(1, 2, 3)] = Position(int(match[1]), int(match[2]), caller)
+    def instructions(self, scope: Scope, body: list[Statement | Label]) -> None:
+        """Reads a run of instructions and `.loc` directives."""
+        while match := self.match(_INSTRUCTION):
+            _, place, caller, negation, guard, spelling, operands = match.groups("")
+            if place:
+                file, line, _ = key = tuple(place.split())
+                inlined_at = self.positions.get(tuple(caller.split())) if caller else None
+                self.position = self.positions[key] = Position(int(file), int(line), inlined_at)
+                continue
+            if "\n" in operands and not spelling.startswith("call") and _TWO_WORDS.search(operands):
+                raise PTXError("expected ';' after the instruction")
+            body.append(
+                Statement(negation + guard, spelling, split_operands(operands), scope, self.line, self.position)
+            )
 
     def label(self, label: Label, scope: Scope, body: list[Statement | Label]) -> None:
         if scope.labels.setdefault(label.name, label) is not label:

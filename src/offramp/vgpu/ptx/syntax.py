@@ -3,7 +3,6 @@
 Operands stay as text. Most are seen many times in a function, so the loader works out each one's meaning once.
 """
 
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -74,33 +73,28 @@ class Label:
     is_in_code: bool = False
 
 
-_NUMBERED = re.compile(r"(.*?)(0|[1-9]\d{0,8})")
-
-
 @dataclass(eq=False)
 class Scope:
     """The names declared between one pair of braces. `%r<9>` is one entry of `families`, with its count."""
 
     parent: "Scope | None" = None
-    children: list["Scope"] = field(default_factory=list)
+    depth: int = 0
     variables: dict[str, Variable] = field(default_factory=dict)
     families: dict[str, tuple[Variable, int]] = field(default_factory=dict)
     labels: dict[str, Label] = field(default_factory=dict)
 
-    def outwards(self) -> list["Scope"]:
-        return [self, *self.parent.outwards()] if self.parent else [self]
-
     def variable(self, name: str) -> Variable | None:
-        numbered = _NUMBERED.fullmatch(name)
-        for scope in self.outwards():
-            if name in scope.variables:
-                return scope.variables[name]
-            if numbered and (family := scope.families.get(numbered[1])) and int(numbered[2]) < family[1]:
-                return family[0]
-        return None
+        if name in self.variables:
+            return self.variables[name]
+        stem = name.rstrip("0123456789")
+        if stem in self.families and 0 < len(name) - len(stem) < 10:
+            family, count = self.families[stem]
+            if int(name[len(stem) :]) < count:
+                return family
+        return self.parent.variable(name) if self.parent else None
 
     def label(self, name: str) -> Label | None:
-        return next((scope.labels[name] for scope in self.outwards() if name in scope.labels), None)
+        return self.labels.get(name) or (self.parent.label(name) if self.parent else None)
 
 
 class Statement(NamedTuple):
@@ -127,6 +121,7 @@ class Function:
     scope: Scope
     tuning: dict[str, list[int]] = field(default_factory=dict)  # `.maxntid` and its kin
     body: list[Statement | Label] | None = None
+    inner_scopes: list[Scope] = field(default_factory=list)  # each after those that it contains
 
     @property
     def is_defined(self) -> bool:
