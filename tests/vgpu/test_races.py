@@ -41,6 +41,8 @@ RACY = {
     "shuffle as a sync": NEIGHBOURS.format("t = __shfl_sync(FULL, t, t);", 1),
     "missing second barrier": "tile[t] = t; __syncthreads(); out[i] = tile[63 - t]; tile[t] = -1;",
     "one writer after many readers": "out[i] = data[b]; __syncwarp(); if (t == 63) data[b] = 1;",
+    "one value from a warp, read by another": "if (t < 32) data[b] = 5; else out[i] = data[b];",
+    "one value from a block, read by another": "if (b == 0) data[0] = 5; else out[i] = data[0];",
     "plain start of an atomic": "if (t == 0) data[b] = 5; atomicAdd(data + b, 1);",
     "plain read of an atomic": "atomicAdd(data + b, 1); if (t == 0) out[b] = data[b];",
     "block atomics between blocks": "atomicAdd_block(&flag, 1);",
@@ -75,6 +77,12 @@ SOUND = {
     "lock": LOCK.format("", "__threadfence();"),
     "lock of one block": "if (b == 1)" + LOCK.format("_block", "__threadfence_block();"),
     "message": MESSAGE.format("__threadfence();"),
+    "lock for a whole warp": """
+        int ticket = 0;
+        if (t % 32 == 0) while (atomicCAS(&flag, 0, 1)) ticket++;
+        data[t % 32] += 1 + (__shfl_sync(FULL, ticket, 0) < 0);
+        __syncwarp();
+        if (t % 32 == 0) { __threadfence(); atomicExch(&flag, 0); }""",
     "message passed on": """
         volatile int* flags = data + 8;
         if (t == 0) {

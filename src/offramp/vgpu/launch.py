@@ -18,14 +18,13 @@ import numpy as np
 from offramp.core.native import as_ctypes, fields, sizeof
 from offramp.core.targets import MAX_BLOCK_SIZE
 from offramp.vgpu.engine import scheduler, shadow, storage
-from offramp.vgpu.engine.code import LANES, Routine, Space
+from offramp.vgpu.engine.code import DYNAMIC_SLOT, LANES, RESERVED_SLOT, Routine, Space
 from offramp.vgpu.engine.entry import compiled
 from offramp.vgpu.engine.state import Finding, Launch, Problem, Region, Tally
 from offramp.vgpu.isa import special
 from offramp.vgpu.isa.movement import window
 from offramp.vgpu.loader.frames import aligned
 from offramp.vgpu.loader.program import Program
-from offramp.vgpu.loader.symbols import DYNAMIC_SLOT
 from offramp.vgpu.ptx.syntax import Function
 from offramp.vgpu.report import Reporter
 from offramp.vgpu.services import answer_requests
@@ -82,6 +81,8 @@ class Run:
         self.shared_sizes = {slot: variable.size for slot, variable in program.shared_variables(kernel).items()}
         self.shared_sizes[DYNAMIC_SLOT] = self.dynamic_shared = operator.index(shared)
         self.static_shared = sum(self.shared_sizes.values()) - self.dynamic_shared
+        if any(name.startswith(special.RESERVED_SHARED) for name in program.special_rows):
+            self.shared_sizes[RESERVED_SLOT] = special.RESERVED_SHARED_SIZE
         self.local_bytes = program.body(kernel).lowering.operands.layout.local_bytes
         self._check_sizes()
         self._kept: list[Any] = []

@@ -4,7 +4,7 @@ from offramp.core.native import Address, native, sizeof
 from offramp.core.primitives import reinterpret
 from offramp.devlib.libc import memset
 from offramp.vgpu.engine.calls import enter, new_frame
-from offramp.vgpu.engine.code import LANES, SHARED_SLOT_BITS, WINDOW_BITS, Instruction, Space, Words
+from offramp.vgpu.engine.code import LANES, RESERVED_SLOT, SHARED_SLOT_BITS, WINDOW_BITS, Instruction, Space, Words
 from offramp.vgpu.engine.ordering import forget, forget_warp
 from offramp.vgpu.engine.regions import UNWRITTEN_BYTE, bitmap_size
 from offramp.vgpu.engine.shadow import forget_region
@@ -100,7 +100,7 @@ def start_block(launch: Launch) -> Block:
     block.next = reinterpret(Block, 0)
     for slot in range(launch.shared_slots):
         region = block.shared + slot
-        region.unwritten = region.size
+        region.unwritten = 0 if slot == RESERVED_SLOT else region.size
         if region.size:
             memset(region.data, UNWRITTEN_BYTE, region.size)
             memset(reinterpret(Address, region.written), 0, bitmap_size(region.size))

@@ -34,6 +34,8 @@ class Space(IntEnum):
 
 WINDOW_BITS = 48
 SHARED_SLOT_BITS = 19  # each shared variable has a slot of addresses to itself, so that an overrun hits nothing
+RESERVED_SLOT = 0  # empty unless the program asks where the driver's own shared memory is
+DYNAMIC_SLOT = 1
 FIRST_FUNCTION_ADDRESS = 0x100
 FUNCTION_SPACING = 16
 

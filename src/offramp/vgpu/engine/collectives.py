@@ -97,8 +97,8 @@ def _lanes_at(warp: Warp, mode: Mode) -> int:
 
 @native
 def _complete(warp: Warp, mode: Mode, group: int) -> None:
-    if mode.variant == Variant.SYNC and warp.launch.checks_races:
-        order_lanes(warp, group)
+    if warp.launch.checks_races and (mode.variant == Variant.SYNC or warp.has_clocks):
+        order_lanes(warp, group, mode.variant == Variant.SYNC)
     for index in range(warp.path_count):
         path = warp.paths + index
         if path.lanes & group:

@@ -7,8 +7,8 @@ sync of the whole warp moves `warp.synced`. Clocks carry the rest:
 - an atomic or volatile write publishes that snapshot at its address;
 - an atomic or volatile read learns what was published there. It needs no fence of its own, since the usual ways
   of writing a lock or a last-block reduction have none;
-- threads that meet at a barrier or a warp sync pool their clocks, the snapshots included. So one thread may signal
-  for others that have fenced.
+- threads that meet at a barrier or any warp operation pool their clocks, the snapshots included. So one thread may
+  signal for others that have fenced, and one lane may take a lock and tell the rest by a shuffle.
 """
 
 from offramp.core.native import Pointer, native, sizeof
@@ -68,16 +68,15 @@ def adopt(warp: Warp, lanes: int, pooled: Pointer[Clock]) -> None:
 
 
 @native
-def order_lanes(warp: Warp, lanes: int) -> None:
-    """The effect of `bar.warp.sync`."""
+def order_lanes(warp: Warp, lanes: int, is_sync: bool) -> None:
+    """The effect of a warp operation. Only `bar.warp.sync` orders the lanes' own accesses."""
     pooled = stack(Clocks, VIEWS)
     for view in range(VIEWS):
         pooled[view] = reinterpret(Clock, 0)
-    now = tick(warp.block)
-    if lanes == warp.live:
-        warp.synced = now
-    else:
-        remaining = lanes
+    if is_sync and lanes == warp.live:
+        warp.synced = tick(warp.block)
+    elif is_sync:
+        now, remaining = tick(warp.block), lanes
         while remaining:
             lane, remaining = pop_lane(remaining)
             learn_time(warp.launch, pooled + View.KNOWN, _number(warp, lane), THREAD_LEVEL, now)

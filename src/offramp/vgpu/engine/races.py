@@ -4,7 +4,8 @@ A new access is compared with the records in its cell (see shadow.py), and then 
 likely to reveal a race later. Forgetting can hide a race, but never makes one up. Of unordered readers, those
 furthest apart are kept, since no writer can be close to both.
 
-A write that leaves the value as it was counts as a read, and as agreeing with the write before it.
+A write that leaves the value as it was counts as a read. It also agrees with the write before it, so that threads
+which all set a variable may each read it back: the write then no longer races with reads from their warp or block.
 """
 
 from offramp.core.native import Pointer, native
@@ -14,10 +15,12 @@ from offramp.vgpu.engine.findings import fail_with
 from offramp.vgpu.engine.ordering import clocks_of, order_fence, order_read, order_write
 from offramp.vgpu.engine.shadow import (
     ATOMIC,
+    BLOCK_AGREES,
     BYTES,
     RECORD_BITS,
     RECORDS,
     SITE_SHIFT,
+    WARP_AGREES,
     WRITE,
     block_of,
     cell_at,
@@ -202,11 +205,15 @@ def _enter(warp: Warp, lane: int, viewpoint: Viewpoint, cell: Pointer[int], reco
                 worth = 0 if is_covered else LAST_WRITE if earlier & WRITE else 1
             elif (earlier | record) & WRITE == 0:
                 worth = distance
-            elif _is_race(warp, earlier, record):
-                _report(warp, lane, earlier, has_lane(fresh, lane))
+            elif _are_both_atomic(warp, earlier, record):
+                worth = 0 if earlier & WRITE else distance  # a write that has been seen comes before what follows
+            elif record & WRITE == 0 and warp.instruction.mode.action == Action.STORE:
+                cell[slot] = earlier | _agreement(warp, earlier)
+                worth = LAST_WRITE if _agreement(warp, earlier) else 0
+            elif record & WRITE == 0 and _is_agreed(warp, earlier):
+                worth = LAST_WRITE
             else:
-                # A write that has been seen by an atomic, or agreed with, comes before whatever follows that.
-                worth = 0 if earlier & WRITE else distance
+                _report(warp, lane, earlier, has_lane(fresh, lane))
             if worth == 0:
                 cell[slot] = 0
         if worth < least or (worth == least and record & WRITE == 0):
@@ -225,16 +232,29 @@ def _is_ordered(warp: Warp, lane: int, earlier: int) -> bool:
 
 
 @native(inline=True)
-def _is_race(warp: Warp, earlier: int, record: int) -> bool:
-    """For two unordered accesses, of which one is a write."""
-    mode = warp.instruction.mode
-    if mode.action == Action.STORE and record & WRITE == 0:
-        return False
+def _are_both_atomic(warp: Warp, earlier: int, record: int) -> bool:
+    """Each must also reach as far as the other's thread."""
     if earlier & record & ATOMIC == 0:
-        return True
-    if block_of(warp.launch, earlier) == warp.block.number:
         return False
-    return mode.reach != Reach.DEVICE or instruction_of(warp.launch, earlier).mode.reach != Reach.DEVICE
+    if block_of(warp.launch, earlier) == warp.block.number:
+        return True
+    return (
+        warp.instruction.mode.reach == Reach.DEVICE and instruction_of(warp.launch, earlier).mode.reach == Reach.DEVICE
+    )
+
+
+@native
+def _agreement(warp: Warp, write: int) -> int:
+    """The flags that a write gets when this warp agrees with it. With none, the whole grid is taken to agree."""
+    if block_of(warp.launch, write) != warp.block.number:
+        return 0
+    return WARP_AGREES if thread_of(warp.launch, write) & -LANES == warp.first_thread else WARP_AGREES | BLOCK_AGREES
+
+
+@native(inline=True)
+def _is_agreed(warp: Warp, write: int) -> bool:
+    needed = _agreement(warp, write)
+    return needed != 0 and write & needed == needed
 
 
 @native(cold=True)

@@ -15,7 +15,9 @@ from offramp.vgpu.engine.storage import take, take_for_checker
 BYTES = 0b1111  # which of the cell's four the access touched
 WRITE = 1 << 4
 ATOMIC = 1 << 5
-SITE_SHIFT = 6
+WARP_AGREES = 1 << 6  # others of the writer's warp wrote the same value
+BLOCK_AGREES = 1 << 7
+SITE_SHIFT = 8
 RECORD_BITS = 63
 
 RECORDS = 4

@@ -84,8 +84,7 @@ def _integer_to_float(op: Spelling, a: Lanes) -> Lanes:
     kind = op.types[0]
     result = to_half(a.to(F32)) if kind.bits == 16 else a.to(kind)  # a float is exact wherever a half is finite
     if op.has("rm") and a.type.kind == "u":
-        # Some hosts convert by a subtraction, whose zero is now negative. The fence keeps LLVM from assuming otherwise.
-        result = abs(result.call("arithmetic.fence"))
+        result = (result < 0.5).choose(0.0, result.maximum(1.0))  # some hosts convert by a subtraction, and get -0
     return finished(op, result)
 
 

@@ -10,6 +10,10 @@ from offramp.vgpu.engine.code import LANES
 
 Triple = tuple[int, int, int]
 
+# The registers that locate the shared memory which the driver sets aside, for cooperative groups.
+RESERVED_SHARED = "%reserved_smem_offset_"
+RESERVED_SHARED_SIZE = 1024
+
 
 class Geometry(NamedTuple):
     """What the special registers of a launch are computed from. `thread` counts through a block."""
@@ -51,6 +55,8 @@ OF_THREAD: dict[str, Callable[[Geometry], Any]] = {
     "%lanemask_ge": lambda g: -g.own_bit,
     "%dynamic_smem_size": lambda g: g.dynamic_shared,
     "%total_smem_size": lambda g: g.static_shared + g.dynamic_shared,
+    **{f"{RESERVED_SHARED}{name}": lambda _: 0 for name in ("begin", "0", "1")},
+    **{f"{RESERVED_SHARED}{name}": lambda _: RESERVED_SHARED_SIZE for name in ("end", "cap")},
     **{f"%envreg{number}": lambda _: 0 for number in range(32)},
 }
 

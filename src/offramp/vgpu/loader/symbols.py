@@ -8,14 +8,13 @@ import re
 from collections import deque
 from collections.abc import Sequence
 
-from offramp.vgpu.engine.code import FIRST_FUNCTION_ADDRESS, FUNCTION_SPACING, SHARED_SLOT_BITS, Space
+from offramp.vgpu.engine.code import DYNAMIC_SLOT, FIRST_FUNCTION_ADDRESS, FUNCTION_SPACING, SHARED_SLOT_BITS, Space
 from offramp.vgpu.errors import PTXError
 from offramp.vgpu.memory import DeviceMemory
 from offramp.vgpu.ptx import literals
 from offramp.vgpu.ptx.reader import NAME
 from offramp.vgpu.ptx.syntax import Function, Unit, Variable
 
-DYNAMIC_SLOT = 1  # of shared memory; slot 0 stays empty, so that a null pointer faults
 _SHARED_SLOTS = 1 << 32 - SHARED_SLOT_BITS
 
 _ADDRESS = re.compile(rf"(?:(0[xX][fF]{{2}}0*)\s*\()?\s*(?:generic\s*\(\s*({NAME})\s*\)|({NAME}))(.*?)(?(1)\))")
