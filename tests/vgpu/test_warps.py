@@ -229,6 +229,22 @@ def test_a_long_computation_is_not_taken_for_a_spin(cuda, run):
     assert run(cuda(source), 1, size=2).view(np.uint32)[0] == expected
 
 
+def test_a_spin_may_write_but_only_progress_keeps_it_alive(cuda, run, fault):
+    source = "KERNEL(volatile int* out) {{ while (out[{}] < 4000000) atomicAdd((int*)out, 1); }}"
+    assert run(cuda(source.format(0)), 1)[0] == 4000000
+    fault("deadlock", cuda(source.format(1)), 1, size=2)
+
+
+def test_a_loop_whose_state_is_all_in_memory_is_not_taken_for_a_spin(cuda, run):
+    source = """
+    KERNEL(volatile int* bits) {
+        for (int i = 0; i < 21; i = bits[i] ? 0 : i + 1) bits[i] ^= 1;
+    }"""
+    module = cuda(source, checks="memory")
+    assert not run(module, 1, size=21).any()
+    assert module.counters.warp_instructions > 2**25
+
+
 @pytest.mark.parametrize(
     ("index", "sectors", "conflicts"),
     [

@@ -110,7 +110,7 @@ class Run:
         launch = self._record(parameters)
         launch.finding, launch.tally = ctypes.addressof(finding), ctypes.addressof(tally)
         reporter = Reporter(self.program, self.kernel, launch, self.block, describe)
-        watchdog, grace, has_more = Watchdog(self.program, launch), GRACE, True
+        watchdog, grace, has_more = Watchdog(self.program, launch, tally), GRACE, True
         try:
             while has_more:
                 with memory.held():

@@ -116,7 +116,7 @@ def _read_clock(warp: Warp, path: Path) -> None:
         clock_gettime(MONOTONIC, now)
         value = now[0] * 1_000_000_000 + now[1]
     write_lanes(path.frame, path.next.operands[0], 8, path.lanes, value)
-    launch.changes += 1  # a thread that watches the time is not waiting for ever
+    launch.progress += 1  # a thread that watches the time is not waiting for ever
 
 
 @native
@@ -135,7 +135,7 @@ def _use_heap(warp: Warp, path: Path) -> None:
                 return
             forget_region(launch, region)
             release(launch.memory, region)
-    launch.changes += 1
+    launch.progress += 1
 
 
 @native
@@ -143,7 +143,7 @@ def _ask_host(warp: Warp, path: Path) -> None:
     """The host answers between rounds, in the order of asking."""
     launch = warp.launch
     path.status = Status.AT_HOST
-    launch.changes += 1
+    launch.progress += 1
     if not warp.next_request and launch.last_request != warp:
         if launch.last_request:
             launch.last_request.next_request = warp

@@ -66,7 +66,7 @@ def _admit(launch: Launch) -> None:
 
 @native
 def _round(launch: Launch) -> None:
-    changes, resident_count = launch.changes, launch.resident_count
+    activity, resident_count = launch.changes + launch.progress, launch.resident_count
     launch.is_impatient = launch.rounds_waited >= launch.patience
     launch.saw_spinning = False
     previous, block = reinterpret(Block, 0), launch.resident
@@ -85,10 +85,10 @@ def _round(launch: Launch) -> None:
         block = following
     launch.rounds_waited += 1
     if launch.resident_count < resident_count:
-        launch.changes += 1
+        launch.progress += 1
         launch.rounds_waited = 0
         launch.resident_wanted = max(launch.resident_count, launch.resident_least)
-    elif launch.is_impatient or (launch.saw_spinning and launch.changes == changes):
+    elif launch.is_impatient or (launch.saw_spinning and launch.changes + launch.progress == activity):
         launch.rounds_waited = 0 if launch.is_impatient else launch.rounds_waited
         launch.resident_wanted = min(2 * resident_count, launch.capacity)
 

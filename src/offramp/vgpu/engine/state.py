@@ -266,7 +266,8 @@ class Launch(Struct):
     rounds_waited: int
     is_impatient: bool
     saw_spinning: bool
-    changes: int  # counts signs of progress, such as a store that changes memory
+    changes: int  # counts accesses that changed memory
+    progress: int  # counts other signs of life: a block finishing, or dealings with the clock, the heap or the host
     slept: int
     stopped: bool
     first_request: Warp

@@ -4,8 +4,10 @@ Which registers might hold what a shuffle read from an absent lane? Those get tr
 And which registers decide whether a loop goes on? If they repeat, the loop will never end (see watchdog.py).
 """
 
-from collections import defaultdict
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from offramp.vgpu.engine.code import LANES, MAX_OPERANDS, Action, Space
 from offramp.vgpu.loader.lowering import Lowering
@@ -23,16 +25,34 @@ def _closure(start: Iterable[int], edges: dict[int, list[int]]) -> set[int]:
     return found
 
 
-def steering_registers(blocks: list[BasicBlock]) -> set[int]:
-    """The registers on which a function's loops depend for anything but arithmetic."""
-    roots = []
+class Loops(NamedTuple):
+    """`steering` are the registers on which a function's loops depend for anything but arithmetic.
+
+    If `watch_fixed_places`, those get values from memory only at addresses that the loops never change.
+    """
+
+    steering: set[int]
+    watch_fixed_places: bool
+
+
+def study_loops(blocks: list[BasicBlock]) -> Loops:
+    looping = [operation for block in blocks if block.is_in_loop for operation in block.operations]
+    writers = Counter(register for block in blocks for each in block.operations for register in each.writes())
     inputs: dict[int, list[int]] = defaultdict(list)
-    for operation in (operation for block in blocks if block.is_in_loop for operation in block.operations):
-        if operation.form.action is not None:
-            roots += operation.reads()
-        for register in operation.writes():
-            inputs[register] += operation.reads()
-    return _closure(roots, inputs)
+    outputs: dict[int, list[int]] = defaultdict(list)
+    used, unsteady = [], []
+    for operation in looping:
+        is_arithmetic = operation.form.action is None
+        used += [] if is_arithmetic else operation.reads()
+        unsteady += [register for register in operation.writes() if writers[register] > 1 or not is_arithmetic]
+        for source, destination in itertools.product(operation.reads(), operation.writes()):
+            inputs[destination].append(source)
+            outputs[source].append(destination)
+    steering, varying = _closure(used, inputs), _closure(unsteady, outputs)
+    roams = (
+        each.form.action == Action.CALL or (each.base in varying and steering & {*each.writes()}) for each in looping
+    )
+    return Loops(steering, not any(roams))
 
 
 def _is_shuffle(operation: Operation) -> bool:

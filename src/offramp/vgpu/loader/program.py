@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from offramp.core.native import as_ctypes, sizeof
 from offramp.core.targets import Gpu
@@ -34,12 +35,15 @@ class Body:
     tracker_bytes: int
 
     @functools.cached_property
-    def steering(self) -> list[tuple[int, int]]:
-        """The operand and size of each register that its loops depend on."""
+    def loops(self) -> dataflow.Loops:
+        return dataflow.study_loops(self.blocks)
+
+    @functools.cached_property
+    def steering_words(self) -> NDArray[np.intp]:
+        """Where the registers that steer its loops are, in 32-bit words from the frame."""
         sizes = self.lowering.operands.layout.sizes
-        return [
-            (register, sizes[register]) for register in dataflow.steering_registers(self.blocks) if register in sizes
-        ]
+        offsets = (offset for start in self.loops.steering for offset in range(start, start + sizes.get(start, 0), 4))
+        return np.fromiter(offsets, np.intp) // 4
 
 
 class Program:
