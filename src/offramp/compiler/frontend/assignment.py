@@ -22,6 +22,10 @@ _UPDATES: dict[str, tuple[type[ast.operator], ...]] = {
 }
 
 
+def lower_assignment(scope: Scope, targets: list[ast.expr], node: ast.expr) -> None:
+    assign_all(scope, targets, expressions.lower(scope, node))
+
+
 def assign_all(scope: Scope, targets: list[ast.expr], value: Value) -> None:
     if len(targets) > 1 or isinstance(targets[0], ast.Tuple | ast.List):
         value = map_leaves(value, scope.emit.snapshot)  # an early target may be what a later one is to get

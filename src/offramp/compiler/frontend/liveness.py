@@ -22,6 +22,14 @@ def assigned_names(*nodes: ast.AST) -> Names:
     return _names(nodes, ast.Store)
 
 
+def updated_names(*nodes: ast.AST) -> Names:
+    """Those that are assigned only by `+=` and its kin."""
+    parts = [part for node in nodes for part in ast.walk(node)]
+    updates = {part.target for part in parts if isinstance(part, ast.AugAssign)}
+    others = (part for part in parts if isinstance(part, ast.Name) and part not in updates)
+    return assigned_names(*updates) - assigned_names(*others)
+
+
 class NameLiveness:
     """`at_start` is what the statements may read before they assign it."""
 

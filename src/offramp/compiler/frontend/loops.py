@@ -33,13 +33,14 @@ def repeat(
 ) -> tuple[ir.Body, State, list[Edge]]:
     """Gives the body of one turn, the state at the loop's head, and the paths that break out."""
     variables, entry = scope.variables, scope.here()
-    carried = sorted(assigned_names(loop) & scope.liveness.at_head[loop])
+    rebound = scope.rebound_names(loop)
+    carried = sorted(rebound & scope.liveness.at_head[loop])
     # What an enclosing loop's earlier attempts learnt still holds, and saves attempts here.
     key = (loop, *(common_form(name, [entry.state]) for name in carried))
     forms = scope.learnt.get(key) or _forms(carried, [entry.state])
     forget = scope.checkpoint()
     for _ in range(MAX_ATTEMPTS):
-        head = {name: binding for name, binding in entry.state.items() if name not in assigned_names(loop)}
+        head = {name: binding for name, binding in entry.state.items() if name not in rebound}
         head |= {name: variables.binding_for(name, form) for name, form in forms.items()}
         jumps = Jumps([] if may_break else None)
         body: ir.Body = []

@@ -110,7 +110,7 @@ class _Construct:
             raise CompileError(f"'{name}' has no value to reduce into", locate(scope, self.node, name), "set it first")
         total = scope.read(name)
         is_array = isinstance(total, Expr) and isinstance(total.type, Array)
-        if is_array and name in assigned_names(self.node):
+        if is_array and name in scope.rebound_names(self.node):
             cause = f"'{name}' is an array under reduction, so the name cannot be assigned"
             raise CompileError(cause, locate(scope, self.node, name), "update its elements")
         if not is_array and name not in scope.local_names:
@@ -160,7 +160,7 @@ class _Construct:
         outer_reductions = {} if self.forks else scope.reductions
         with (
             scope.changed(jumps=None, enclosing=self._enclosing(), reductions=outer_reductions),
-            environment.private_copies(scope, sharing, assigned_names(self.node), reduced_across),
+            environment.private_copies(scope, sharing, scope.rebound_names(self.node), reduced_across),
         ):
             entry = scope.variables.state
             if self.nest:

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 from offramp.compiler.directives.parser import Directive
 from offramp.compiler.frontend.captures import ABSENT, Captures
 from offramp.compiler.frontend.emitter import Emitter, Instantiate, Unreachable
-from offramp.compiler.frontend.liveness import NameLiveness, assigned_names
+from offramp.compiler.frontend.liveness import NameLiveness, Names, assigned_names, updated_names
 from offramp.compiler.frontend.source import span_of, statements_in
-from offramp.compiler.frontend.values import Value
-from offramp.compiler.frontend.variables import Edge, State, Variables
+from offramp.compiler.frontend.values import Value, type_of
+from offramp.compiler.frontend.variables import Binding, Edge, State, Variables
 from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.types import Array
 from offramp.core.errors import Span, did_you_mean
 from offramp.core.native import Compilable
 
@@ -88,6 +89,13 @@ class Scope:
             cause = f"compiled code cannot assign '{name}', which is not one of its locals"
             raise self.emit.error(cause, "return the new value, or keep it in an array")
         self.variables.assign(name, value)
+
+    def rebound_names(self, *nodes: ast.AST) -> Names:
+        """The names that code starting here may bind. `a += 1` changes an array in place, so it does not count."""
+        bindings = ((name, self.variables.state.get(name)) for name in updated_names(*nodes))
+        return assigned_names(*nodes).difference(
+            name for name, held in bindings if isinstance(held, Binding) and isinstance(type_of(held.value), Array)
+        )
 
     def here(self) -> Edge:
         return Edge(self.emit.body, self.variables.state)

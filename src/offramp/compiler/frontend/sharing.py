@@ -29,7 +29,7 @@ def classify(scope: Scope, node: ast.With, directive: Directive, counters: Names
     if clash := counters.intersection([*reduced, *directive.variables("shared")]):
         name = min(clash)
         raise CompileError(f"'{name}' counts a parallel loop, so it is private", locate(scope, node, name), "drop it")
-    open_names = assigned_names(*node.body).difference(private, copied, reduced)
+    open_names = scope.rebound_names(*node.body).difference(private, copied, reduced)
     read_first = NameLiveness(node.body, scope.directives).at_start
     used_after = scope.liveness.after[node]
     if directive.has("teams", "parallel"):

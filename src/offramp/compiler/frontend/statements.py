@@ -37,9 +37,9 @@ def _lower(scope: Scope, node: ast.stmt) -> None:
         case _ if node in scope.directives:
             regions.lower_directive(scope, node, lower_suite)
         case ast.Assign(targets, value):
-            assignment.assign_all(scope, targets, expressions.lower(scope, value))
+            assignment.lower_assignment(scope, targets, value)
         case ast.AnnAssign(target, _, value) if value:
-            assignment.assign_all(scope, [target], expressions.lower(scope, value))
+            assignment.lower_assignment(scope, [target], value)
         case ast.AugAssign():
             assignment.update(scope, node)
         case ast.Expr(ast.Call(ast.Name() as name) as call) if expressions.lower(scope, name) == Static(print):
