@@ -3,8 +3,11 @@
 import itertools
 import linecache
 import math
+import os
+import subprocess
 import textwrap
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,3 +98,13 @@ def marked_text(error):
     *_, line, carets, fix = str(error).splitlines()
     assert fix.startswith("Fix: ")
     return line[carets.index("^") : len(carets)]
+
+
+def assemble(ptx, arch):
+    """What NVIDIA's assembler reports. It must accept the text."""
+    package = pytest.importorskip("nvidia.cuda_nvcc")
+    ptxas = next(Path(folder, "bin", "ptxas") for folder in package.__path__)
+    command = [ptxas, "--verbose", f"--gpu-name={arch}", f"--output-file={os.devnull}", "-"]
+    result = subprocess.run(command, input=ptx, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stderr + result.stdout

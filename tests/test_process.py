@@ -1,0 +1,143 @@
+"""What shows only in a whole process: the environment, the cache, threads and forks."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import kernels
+import numpy as np
+import pytest
+from support import define
+
+import offramp
+
+ROOT = Path(__file__).parents[1]
+PROGRAM = '''
+import numpy as np
+import offramp
+from offramp import jit, omp, omp_get_num_threads
+
+@jit
+def total(a):
+    """Adds é's."""
+    s = 0
+    with omp("""target teams distribute parallel for
+                reduction(+: s)"""):
+        for i in range(len(a)):
+            s += a[i]
+    return s
+
+@jit
+def threads():
+    with omp("parallel"):
+        count = omp_get_num_threads()
+    return count
+'''
+
+
+def run(path, **environment):
+    source = str(Path(offramp.__file__).parents[1])
+    environment = {**os.environ, "PYTHONPATH": source, "OFFRAMP_DEVICE": "cpu", **environment}
+    return subprocess.run([sys.executable, path], env=environment, capture_output=True, text=True, timeout=120)
+
+
+@pytest.fixture
+def script(tmp_path):
+    def output(text, **environment):
+        path = tmp_path / "script.py"
+        path.write_text(PROGRAM + textwrap.dedent(text), encoding="utf-8")
+        result = run(path, **environment)
+        assert result.returncode == 0, result.stderr
+        return result.stdout.strip() or result.stderr
+
+    return output
+
+
+def test_the_example():
+    assert "device:       cpu" in run(ROOT / "examples" / "heat.py").stdout
+
+
+def test_environment_variables(script):
+    assert (
+        script("print(threads(), offramp.current_device())", OMP_NUM_THREADS="3", OFFRAMP_DEVICE="vgpu")
+        == "3 vgpu:sm_90"
+    )
+    assert script("print(type(total).__name__, threads())", OFFRAMP_DISABLE_JIT="1") == "function 1"
+    assert "# after vectorize\ndef total(" in script("total(np.arange(9))", OFFRAMP_DUMP="vectorize")
+
+
+def test_a_damaged_or_unusable_cache_costs_only_time(script, tmp_path):
+    cache, text = tmp_path / "cache", "print(total(np.arange(100_000)))"
+    assert script(text, OFFRAMP_CACHE_DIR=str(cache)) == "4999950000"
+    entries = list(cache.rglob("*.entry"))
+    assert entries
+    assert cache.stat().st_mode & 0o077 == 0
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:-50])
+    assert script(text, OFFRAMP_CACHE_DIR=str(cache)) == "4999950000"
+    assert script(text, OFFRAMP_CACHE_DIR=str(entries[0] / "below a file")) == "4999950000"
+
+
+def test_a_fork_after_the_pool_has_started(script):
+    text = """
+        import os
+        threads()
+        if child := os.fork():
+            os.waitpid(child, 0)
+        else:
+            print(threads(), total(np.arange(100_000)), flush=True)
+            os._exit(0)
+    """
+    assert script(text, OMP_NUM_THREADS="3") == "3 4999950000"
+
+
+def test_editing_a_file_after_import_changes_nothing(script):
+    text = """
+        import linecache, pathlib
+        path = pathlib.Path(__file__)
+        path.write_text(path.read_text(encoding="utf-8").replace("s +=", "s -="), encoding="utf-8")
+        linecache.clearcache()
+        print(total(np.arange(4)))
+    """
+    assert script(text) == "6"
+
+
+SAVED_AS = {
+    "CRLF and a BOM": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "tabs": lambda text: text.replace("    ", "\t").encode(),
+    "Latin-1": lambda text: ("# coding: latin-1\n" + text).encode("latin-1"),
+}
+
+
+@pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
+def test_files_as_users_save_them(save, tmp_path):
+    path = tmp_path / "données de l'été.py"
+    path.write_bytes(save(PROGRAM + "print(total(np.arange(5)))"))
+    assert run(path).stdout == "10\n"
+
+
+def test_python_threads_compile_and_call_at_once(device):
+    def work(number):
+        with offramp.device(device):
+            own = define(f"def f(x): return x + {number}")
+            return {own(kernels.total(np.ones(50_000))) for _ in range(5)}
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(work, range(12))) == [{50_000 + number} for number in range(12)]
+
+
+def test_explain():
+    text = kernels.softmax.explain(*kernels.arguments("softmax", small=True))
+    for words in (
+        "reduced: top (max)",
+        "private: i, j, norm, top",
+        "vectorised: ",
+        "to the device and back, unless present: out",
+    ):
+        assert words in text
+    assert "may update the same element of 'bins'" in kernels.histogram.explain(
+        *kernels.arguments("histogram", small=True)
+    )
