@@ -176,6 +176,7 @@ WORD_MODELS = {
     "mad.hi.sat.s32": ("s32 s32 s32", lambda a, b, c: clamp((a * b >> 32) + c, "s32")),
     "mul24.hi.s32": ("s32 s32", lambda a, b: signed24(a) * signed24(b) >> 16),
     "mad24.lo.u32": ("u32 u32 u32", lambda a, b, c: a % 2**24 * (b % 2**24) + c),
+    "vsub.u32.u32.u32.add": ("u32 u32 u32", lambda a, b, c: a - b + c),
     "max.relu.s32": ("s32 s32", lambda a, b: max(a, b, 0)),
     "shf.l.wrap.b32": ("u32 u32 u32", lambda a, b, c: (b << 32 | a) << c % 32 >> 32),
     "shf.r.clamp.b32": ("u32 u32 u32", lambda a, b, c: (b << 32 | a) >> min(c, 32)),
@@ -220,6 +221,8 @@ def test_operand_syntax():
         words[:2],
         lambda a, b: b - a + 32,
     )
+    code = "{ .reg .v4 .b16 %v; mov.v4.b16 %v, {%a, 2, 3, %b}; mov.b64 %d, %v; }"
+    check(code, "u64", ["u16"] * 2, lambda a, b: a | 2 << 16 | 3 << 32 | b << 48)
     check("fma.rn.f32 %d, 0f40000000, 1.5e0, -0d3FF0000000000000", "f32", [], lambda: 2)
 
 

@@ -1,5 +1,7 @@
 """Races are judged by what orders two accesses, not by which of them happened to come first."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -150,3 +152,51 @@ def test_the_checker_takes_memory_in_proportion_to_what_is_touched(cuda, name, d
     x = np.zeros(1 << 20, dtype)
     counters = module.launch("kernel", 512, 256, x)
     assert 0 < counters.checker_bytes <= 10 * x[x == 1].nbytes
+
+
+class RandomProgram:
+    """Accesses by a few of 96 threads between synchronisations, and whether plain vector clocks find a race."""
+
+    THREADS = (0, 1, 2, 17, 32, 33, 64)
+
+    def __init__(self, generator, has_finer_syncs):
+        self.clocks = np.eye(96, dtype=int)
+        self.lines, self.accesses, self.is_racy = [], [], False
+        for step in range(generator.randint(3, 14)):
+            if generator.random() < 0.6:
+                self.access(generator.choice(self.THREADS), generator.randrange(2), generator.random() < 0.3, step + 1)
+            elif not has_finer_syncs or generator.random() < 0.3:
+                self.meet(range(96), "bar.sync 0;")
+            elif generator.random() < 0.3:
+                first = generator.choice([0, 32])
+                self.meet(range(first, first + 64), f"bar.sync {step + 1}, 64;")
+            else:
+                first, count = generator.choice([(0, 2), (1, 2), (0, 32), (2, 16), (32, 32)])
+                self.meet(range(first, first + count), f"bar.warp.sync {(1 << count) - 1 << first % 32};")
+
+    def add(self, threads, instruction):
+        self.lines.append(
+            f"sub.u32 %r1, %tid_x, {threads[0]}; setp.lt.u32 %p0, %r1, {len(threads)}; @%p0 {instruction}"
+        )
+
+    def meet(self, threads, instruction):
+        self.add(threads, instruction)
+        self.clocks[threads] = self.clocks[threads].max(axis=0)
+        self.clocks[threads, threads] += 1
+
+    def access(self, thread, word, writes, value):
+        self.add([thread], f"st.u32 [%out+{4 * word}], {value};" if writes else f"ld.u32 %r0, [%out+{4 * word}];")
+        for other, time, other_word, wrote in self.accesses:
+            self.is_racy |= word == other_word and (writes or wrote) and self.clocks[thread, other] < time
+        self.accesses.append((thread, self.clocks[thread, thread], word, writes))
+
+
+@pytest.mark.parametrize("has_finer_syncs", [False, True], ids=["barriers", "all syncs"])
+def test_random_programs_are_judged_as_vector_clocks_judge_them(ptx, arch, run, fault, has_finer_syncs):
+    for seed in range(250):
+        program = RandomProgram(random.Random(seed), has_finer_syncs)
+        module = ptx("\n".join(program.lines), arch, seed=seed % 4)
+        if program.is_racy:
+            fault("race", module, 96)
+        else:
+            run(module, 96)

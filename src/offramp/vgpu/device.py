@@ -16,6 +16,8 @@ from offramp.vgpu.ptx.reader import read
 from offramp.vgpu.ptx.syntax import Function
 from offramp.vgpu.settings import Settings, Size
 
+_loading = threading.Lock()  # loads share their handlers, so they take turns
+
 
 @contextlib.contextmanager
 def _collection_paused() -> Iterator[None]:
@@ -73,7 +75,7 @@ class VirtualGpu:
         for text in ptx:
             if not isinstance(text, str | bytes):
                 raise TypeError(f"PTX must be text, not {type(text).__name__}")
-        with _collection_paused():
+        with _loading, _collection_paused():
             units = [read(text if isinstance(text, str) else text.decode(errors="replace")) for text in ptx]
             return Module(self, Program(units, self.settings.gpu, self._memory, self.settings.seed))
 

@@ -154,7 +154,7 @@ class Run:
             shared_sizes=self._keep(np.array([self.shared_sizes.get(slot, 0) for slot in range(slots)], np.int64)),
             shared_slots=slots,
             # An odd number of cache lines, so that the threads' stacks do not compete for one set of the host's cache.
-            stack_size=aligned(self.local_bytes + STACK_SIZE, 128) + 64,
+            stack_size=aligned(self.local_bytes + min(program.function_local_bytes, MAX_LOCAL) + STACK_SIZE, 128) + 64,
             multiprocessors=settings.multiprocessors,
             capacity=settings.resident_blocks(self.threads, self.static_shared + self.dynamic_shared),
             independent=settings.gpu.sm >= 70,

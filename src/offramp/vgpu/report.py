@@ -2,6 +2,7 @@
 
 import itertools
 import linecache
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -181,7 +182,7 @@ class Reporter:
             lead = ""
             while position and position.line:
                 file = unit.files.get(position.file, "?")
-                source = linecache.getline(file, position.line).strip()
+                source = _source_line(file, position.line)
                 lines.append(f'  {lead}File "{file}", line {position.line}' + (source and f": {source}"))
                 position, lead = position.inlined_at, "inlined at "
         return lines
@@ -209,6 +210,11 @@ class Reporter:
 
 def _instructions(path: Any) -> list[int]:
     return [path.next, *(frame.call for frame in inspection.frames(path) if frame.call)]
+
+
+def _source_line(file: str, line: int) -> str:
+    """PTX can name anything as a file, a pipe or a device included."""
+    return linecache.getline(file, line).strip() if file in linecache.cache or os.path.isfile(file) else ""
 
 
 def _coordinates(number: int, sizes: Any) -> str:

@@ -12,7 +12,7 @@ from offramp.core.native import Address, Pointer, Struct
 
 LANES = 32
 ALL_LANES = (1 << LANES) - 1
-MAX_OPERANDS = 6
+MAX_OPERANDS = 8
 
 Words = Pointer[int]
 

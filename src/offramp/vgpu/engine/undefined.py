@@ -5,7 +5,7 @@ puts a `track` before each instruction concerned, whose operands are the destina
 """
 
 from offramp.core.native import native
-from offramp.vgpu.engine.code import MAX_OPERANDS, WINDOW_BITS, Instruction, Space, Variant
+from offramp.vgpu.engine.code import WINDOW_BITS, Instruction, Space, Variant
 from offramp.vgpu.engine.findings import fail_with
 from offramp.vgpu.engine.state import Frame, Problem, Warp
 from offramp.vgpu.engine.values import pop_lane, read_lane, read_predicate, write_predicate
@@ -24,7 +24,7 @@ def track(warp: Warp, instruction: Instruction, frame: Frame, lanes: int) -> int
     elif variant == Variant.OR:
         undefined = first & second | first & ~fourth | second & ~third
     else:
-        undefined = first | second | third | fourth | read_predicate(frame, operands[MAX_OPERANDS - 1])
+        undefined = first | second | third | fourth  # no instruction has more sources
     if variant == Variant.USE:
         return _check_use(warp, instruction, frame, undefined & lanes)
     write_predicate(frame, operands[0], lanes, undefined)

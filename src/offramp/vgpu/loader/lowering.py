@@ -35,6 +35,11 @@ class Lowering:
         self.calls_indirectly = False
         self._labelled: dict[Label, BasicBlock] = {}
         self._forms: dict[str, list[Form]] = {}
+        self._has_vector_registers = any(
+            variable.vector > 1
+            for scope in function.inner_scopes
+            for variable in (*scope.variables.values(), *(family for family, _ in scope.families.values()))
+        )
 
     def run(self) -> None:
         for item in self.function.body or ():
@@ -114,11 +119,10 @@ class Lowering:
 
     def _match(self, statement: Statement, candidates: list[Form]) -> tuple[Form, list[str]]:
         """The form whose operands are grouped as the statement's are, and those operands one by one."""
-        for form in candidates:
-            if len(form.shape) == len(statement.operands) and "{" not in "".join(statement.operands):
-                if not any(form.shape):
+        if not self._has_vector_registers and "{" not in "".join(statement.operands):
+            for form in candidates:  # a short cut for nearly every instruction
+                if len(form.shape) == len(statement.operands) and not any(form.shape):
                     return form, statement.operands
-                break
         texts: list[str] = []
         shape = []
         for text in statement.operands:

@@ -62,6 +62,8 @@ class Program:
                 self._initialize(self.symbols.uninitialized.popleft())
         used = {name for body in self.bodies for name in body.lowering.operands.specials}
         self.special_rows = sorted(used & special.OF_THREAD.keys())
+        functions = (body.lowering for body in self.bodies if not body.lowering.function.is_kernel)
+        self.function_local_bytes = sum(lowering.operands.layout.local_bytes for lowering in functions)
         self.operations: list[Operation] = []
         self._homes: list[tuple[Unit, BasicBlock]] = []
         self._encode()

@@ -295,7 +295,7 @@ class _Reader:
                         scope.families[variable.name] = (variable, count)
             elif word == ".pragma":
                 self.pragma()
-            else:
+            elif word != ";":
                 raise self.unexpected("an instruction that ends with ';', a declaration or '}'", word)
 
     def instructions(self, scope: Scope, body: list[Statement | Label]) -> None:
