@@ -1,4 +1,7 @@
-"""A seeded sample of every function stays within its bound, and the results that should be exact are."""
+"""A seeded sample of every function stays within its bound, and the results that should be exact are.
+
+One device is enough here: test_special_values.py shows that all give the same bits.
+"""
 
 import math
 
@@ -8,7 +11,7 @@ import pytest
 from math_accuracy import evaluate, ulp_error, worst_error
 from math_catalogue import CATALOGUE
 
-pytestmark = [pytest.mark.usefixtures("device"), pytest.mark.parametrize("dtype", [np.float32, np.float64])]
+pytestmark = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 
 @pytest.mark.parametrize("name", CATALOGUE)

@@ -75,6 +75,23 @@ def test_regions_loops_and_single_calls_give_the_same_bits(name, dtype):
     assert_same_bits(in_region, np.array(one_at_a_time, dtype))
 
 
+@pytest.mark.parametrize("name", ["exp", "pow", "sin"])
+def test_fastmath_does_not_reorder_the_library(name, dtype):
+    """These recover rounding errors with expressions that algebra would simplify to zero."""
+    function, arguments = CATALOGUE[name].function, mixed_arguments(name, dtype)
+    arity = len(arguments)
+
+    @jit(fastmath=True)
+    def loop(out, x, y):
+        with omp("target teams distribute parallel for"):
+            for i in range(len(out)):
+                out[i] = function(x[i]) if arity == 1 else function(x[i], y[i])
+
+    found = np.empty_like(arguments[0])
+    loop(found, arguments[0], arguments[-1])
+    assert_same_bits(found, evaluate(function, *arguments))
+
+
 def sample(dtype):
     return np.append(special_values(dtype), anywhere(np.random.default_rng(5), 1000, np.finfo(dtype)).astype(dtype))
 

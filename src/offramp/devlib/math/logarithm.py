@@ -14,7 +14,7 @@ from offramp.devlib.math.constants import Wide
 from offramp.devlib.math.exponential import exp, exp2
 from offramp.devlib.math.formats import constants
 from offramp.devlib.math.representation import is_positive_normal
-from offramp.devlib.math.wide import exact_product, multiply, polynomial, scaled, wide_fma
+from offramp.devlib.math.wide import exact_product, polynomial, scaled, wide_fma
 
 SQRT_HALF = sqrt(0.5)
 
@@ -124,16 +124,18 @@ def wide_log(k: float, m: float) -> Wide:
     """ln(2**k * m) to about twelve more bits than a float holds: what an exponential of it needs."""
     c = constants(m)
     s, lost = _ratio(m)
-    square = exact_product(s, s)
-    z = square[0]
-    inner = polynomial(z, c.log_precise[0])
-    series, series_low = wide_fma(z, inner, type(m)(c.log_precise[1][0]))
-    term, term_low = multiply(scaled(square, s), (series, series_low + fma(square[1], inner, c.log_precise[1][1])))
+    z, z_low = exact_product(s, s)
     lost = fma(lost, fma(z, z, z), lost)  # the slope of atanh is 1 / (1 - z)
     head = fma(k, c.ln_2[0], s + s)
-    head_low = fma(k, c.ln_2[1], fma(k, c.ln_2[0], -head) + (s + s))
-    high = head + term
-    return high, ((head - high) + term) + (head_low + (term_low + lost))
+    head_low = fma(k, c.ln_2[0], -head) + (s + s)
+
+    tail, (first, first_low) = polynomial(z, c.log_precise[0]), c.log_precise[1]
+    series, series_low = wide_fma(z, tail, type(m)(first))
+    series_low += fma(z_low, tail, first_low)
+    cube, cube_low = scaled((z, z_low), s)
+    high, low = wide_fma(cube, series, head)
+    small = fma(cube, series_low, fma(cube_low, series, fma(k, c.ln_2[1], lost)))
+    return high, low + (head_low + small)
 
 
 @native(inline=True)
