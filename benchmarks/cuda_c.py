@@ -4,6 +4,21 @@ import ctypes
 import functools
 from importlib.resources import files
 
+TILED_MATMUL = """
+extern "C" __global__ void tiled_matmul(const float* a, const float* b, float* c, int n) {
+    __shared__ float left[16][16], right[16][16];
+    int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
+    float sum = 0;
+    for (int start = 0; start < n; start += 16) {
+        left[y][x] = a[row * n + start + x];
+        right[y][x] = b[(start + y) * n + column];
+        __syncthreads();
+        for (int k = 0; k < 16; k++) sum += left[y][k] * right[k][x];
+        __syncthreads();
+    }
+    c[row * n + column] = sum;
+}"""
+
 
 @functools.cache
 def _nvrtc():

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from cuda_c import compile_ptx
+from cuda_c import TILED_MATMUL, compile_ptx
 
 from offramp import vgpu
 
@@ -27,20 +27,6 @@ SIDE = 256
 SOURCE = """
 #define KERNEL extern "C" __global__ void
 #define INDEX (blockIdx.x * blockDim.x + threadIdx.x)
-
-KERNEL tiled_matmul(const float* a, const float* b, float* c, int n) {
-    __shared__ float left[16][16], right[16][16];
-    int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
-    float sum = 0;
-    for (int start = 0; start < n; start += 16) {
-        left[y][x] = a[row * n + start + x];
-        right[y][x] = b[(start + y) * n + column];
-        __syncthreads();
-        for (int k = 0; k < 16; k++) sum += left[y][k] * right[k][x];
-        __syncthreads();
-    }
-    c[row * n + column] = sum;
-}
 
 KERNEL naive_matmul(const float* a, const float* b, float* c, int n) {
     int row = blockIdx.y * 16 + threadIdx.y, column = blockIdx.x * 16 + threadIdx.x;
@@ -104,7 +90,7 @@ def launcher(name, checks):
     """A function that runs a kernel, checks its answer, and gives the time and the counters."""
     (grid, block, n), expected = KERNELS[name]
     gpu = vgpu.VirtualGpu(checks=checks)
-    module, addresses = gpu.load(compile_ptx(SOURCE)), [gpu.allocate(4 * N) for _ in range(3)]
+    module, addresses = gpu.load(compile_ptx(TILED_MATMUL + SOURCE)), [gpu.allocate(4 * N) for _ in range(3)]
 
     def launch():
         out = np.zeros(N, np.float32)

@@ -4,30 +4,16 @@ import math
 
 import numpy as np
 import pytest
+from cuda_c import TILED_MATMUL
 
 from offramp import vgpu
-
-MATMUL = """
-KERNEL(const float* a, const float* b, float* c, int n) {
-    __shared__ float left[16][16], right[16][16];
-    int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
-    float sum = 0;
-    for (int start = 0; start < n; start += 16) {
-        left[y][x] = a[row * n + start + x];
-        right[y][x] = b[(start + y) * n + column];
-        __syncthreads();
-        for (int k = 0; k < 16; k++) sum += left[y][k] * right[k][x];
-        __syncthreads();
-    }
-    c[row * n + column] = sum;
-}"""
 
 
 @pytest.mark.parametrize("settings", [{}, {"checks": "memory"}, {"seed": 7}, {"rejoin": False}], ids=str)
 def test_tiled_matrix_product(cuda, arch, settings):
     a, b = np.random.default_rng(0).integers(-9, 9, (2, 48, 48)).astype(np.float32)
     c = np.zeros_like(a)
-    cuda(MATMUL, arch, **settings).launch("kernel", (3, 3), (16, 16), a, b, c, np.int32(48))
+    cuda(TILED_MATMUL, arch, **settings).launch("tiled_matmul", (3, 3), (16, 16), a, b, c, np.int32(48))
     np.testing.assert_array_equal(c, a @ b)
 
 

@@ -115,6 +115,22 @@ def test_memory_checks_let_a_race_pass(cuda, run):
     assert run(cuda(SOURCE.format(RACY["increment by one warp"]), checks="memory"), 64)[0] == 1
 
 
+def test_volatile_does_not_order_data_from_sm_70_on(cuda, run, fault):
+    source = """
+    KERNEL(int* out) {{
+        __shared__ volatile int sums[64];
+        int t = threadIdx.x;
+        sums[t] = t, sums[t + 32] = 0;
+        for (int distance = 16; distance; distance /= 2) {{
+            {0} int sum = sums[t] + sums[t + distance];
+            {0} sums[t] = sum;
+        }}
+        if (t == 0) out[0] = sums[0];
+    }}"""
+    assert run(cuda(source.format(""), "sm_61"))[0] == run(cuda(source.format("__syncwarp();"), "sm_70"))[0] == 496
+    fault("race", cuda(source.format(""), "sm_70"))
+
+
 @pytest.mark.parametrize(("store", "is_sound"), [("release", True), ("relaxed", False)])
 def test_release_and_acquire(ptx, run, fault, store, is_sound):
     body = f"""

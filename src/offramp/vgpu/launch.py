@@ -18,7 +18,7 @@ import numpy as np
 from offramp.core.native import as_ctypes, fields, sizeof
 from offramp.core.targets import MAX_BLOCK_SIZE
 from offramp.vgpu.engine import scheduler, shadow, storage
-from offramp.vgpu.engine.code import DYNAMIC_SLOT, LANES, RESERVED_SLOT, Routine, Space
+from offramp.vgpu.engine.code import DYNAMIC_SLOT, INDEPENDENT_SM, LANES, RESERVED_SLOT, Routine, Space
 from offramp.vgpu.engine.entry import compiled
 from offramp.vgpu.engine.state import Finding, Launch, Problem, Region, Tally
 from offramp.vgpu.isa import special
@@ -157,7 +157,7 @@ class Run:
             stack_size=aligned(self.local_bytes + min(program.function_local_bytes, MAX_LOCAL) + STACK_SIZE, 128) + 64,
             multiprocessors=settings.multiprocessors,
             capacity=settings.resident_blocks(self.threads, self.static_shared + self.dynamic_shared),
-            independent=settings.gpu.sm >= 70,
+            independent=settings.gpu.sm >= INDEPENDENT_SM,
             rejoins=settings.rejoin,
             checks_races=settings.checks == "all",
             thread_shift=thread_shift,

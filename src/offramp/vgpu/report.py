@@ -12,67 +12,45 @@ from offramp.vgpu import inspection
 from offramp.vgpu.engine.code import SHARED_SLOT_BITS, WINDOW_BITS, Action, Space
 from offramp.vgpu.engine.state import Block, Problem, Status
 from offramp.vgpu.errors import Fault
+from offramp.vgpu.isa.opcodes import Form
 from offramp.vgpu.isa.special import Triple
 from offramp.vgpu.loader.program import Program
 from offramp.vgpu.ptx.syntax import Function
 
-_VERBS = {Action.LOAD: "read", Action.STORE: "write", Action.ATOMIC: "atomic update"}
+_VERBS: dict[Action | None, str] = {Action.LOAD: "read", Action.STORE: "write", Action.ATOMIC: "atomic update"}
 _LISTED_PLACES = 6
 
-# For each problem: its kind, what happened, and what the first and the second thread did.
-_WORDING = {
-    Problem.OUTSIDE: ("out-of-bounds", "{access} at {place}", "by", ""),
-    Problem.WRONG_SPACE: (
-        "out-of-bounds",
-        "{access} at {place}, which is not in the instruction's state space",
-        "by",
-        "",
-    ),
-    Problem.READ_ONLY: ("out-of-bounds", "{access} at {place}, which is read-only", "by", ""),
-    Problem.BAD_FREE: ("out-of-bounds", "free of {place}, which is not a live block from malloc", "by", ""),
-    Problem.BAD_CALL: (
-        "out-of-bounds",
-        "call of {value:#x}, which is no function that takes these arguments",
-        "by",
-        "",
-    ),
-    Problem.BAD_SWITCH: ("out-of-bounds", "index {value} is beyond the list of branch targets", "in", ""),
-    Problem.STACK_OVERFLOW: ("out-of-bounds", "stack overflow: a thread has {stack} bytes", "in", ""),
-    Problem.MISALIGNED: ("misaligned", "{access} at {place}, which is not a multiple of that size", "by", ""),
-    Problem.UNINITIALIZED: ("uninitialized", "{access} at {place}, which nothing has written", "by", ""),
-    Problem.RACE: ("race", "nothing orders two accesses to {place}", "{verb} by", "earlier {other_verb} by"),
-    Problem.SPLIT_BARRIER: (
-        "divergence",
-        "threads that must meet at one barrier are at different ones",
-        "one is",
-        "another is",
-    ),
-    Problem.SKIPPED_BARRIER: (
-        "divergence",
-        "some threads of the block went round a barrier",
-        "reached by",
-        "skipped by",
-    ),
-    Problem.BAD_BARRIER: (
-        "divergence",
-        "a barrier's number must be below 16, and its count a multiple of 32",
-        "in",
-        "",
-    ),
-    Problem.OUTSIDE_OWN_MASK: ("divergence", "a lane is not in its own member mask, {value:#010x}", "in", ""),
-    Problem.NOT_TOGETHER: (
-        "divergence",
-        "lanes {lanes} of the mask {value:#010x} are elsewhere; before sm_70 all must execute it together",
-        "in",
-        "",
-    ),
-    Problem.UNDEFINED_VALUE: (
-        "divergence",
-        "a value is used that a shuffle read from an absent lane",
-        "used by",
-        "the shuffle did not include",
-    ),
-    Problem.TRAP: ("trap", "the kernel executed a trap", "in", ""),
+_PROBLEMS = {
+    "out-of-bounds": {
+        Problem.OUTSIDE: "{access} at {place}",
+        Problem.WRONG_SPACE: "{access} at {place}, which is not in the instruction's state space",
+        Problem.READ_ONLY: "{access} at {place}, which is read-only",
+        Problem.BAD_FREE: "free of {place}, which is not a live block from malloc",
+        Problem.BAD_CALL: "call of {value:#x}, which is no function that takes these arguments",
+        Problem.BAD_SWITCH: "index {value} is beyond the list of branch targets",
+        Problem.STACK_OVERFLOW: "stack overflow: a thread has {stack} bytes",
+    },
+    "misaligned": {Problem.MISALIGNED: "{access} at {place}, which is not a multiple of that size"},
+    "uninitialized": {Problem.UNINITIALIZED: "{access} at {place}, which nothing has written"},
+    "race": {Problem.RACE: "nothing orders two accesses to {place}"},
+    "divergence": {
+        Problem.SPLIT_BARRIER: "threads that must meet at one barrier are at different ones",
+        Problem.SKIPPED_BARRIER: "some threads of the block went round a barrier",
+        Problem.BAD_BARRIER: "a barrier's number must be below 16, and its count a multiple of 32",
+        Problem.OUTSIDE_OWN_MASK: "a lane is not in its own member mask, {value:#010x}",
+        Problem.NOT_TOGETHER: "lanes {lanes} of the mask {value:#010x} are elsewhere, which is an error before sm_70",
+        Problem.UNDEFINED_VALUE: "a value is used that a shuffle read from an absent lane",
+    },
+    "trap": {Problem.TRAP: "the kernel executed a trap"},
+}
+_WORDING = {problem: (kind, what) for kind, problems in _PROBLEMS.items() for problem, what in problems.items()}
+
+# The parts of the two threads, where there are two.
+_PARTS = {
+    Problem.RACE: ("{verb} by", "earlier {verb} by"),
+    Problem.SPLIT_BARRIER: ("one is", "another is"),
+    Problem.SKIPPED_BARRIER: ("reached by", "skipped by"),
+    Problem.UNDEFINED_VALUE: ("used by", "the shuffle did not include"),
 }
 
 _WAITS = {Status.AT_BARRIER: "at a barrier", Status.AT_COLLECTIVE: "for the rest of their mask"}
@@ -98,52 +76,40 @@ class Reporter:
             return DeviceError(f"the host ran out of memory while it ran kernel '{self.kernel.name}'")
         if finding.problem == Problem.STUCK:
             return self._stuck(inspection.view(Block, finding.value))
-        kind, what, first, second = _WORDING[finding.problem]
-        form = self.program.operation_at(finding.instruction)[0].form
-        facts = {
-            "value": finding.value % 2**64,
-            "stack": self.launch.stack_size,
-            "lanes": _ranges(inspection.members(finding.lanes)),
-        }
-        if form.action in _VERBS:
-            size = form.spelling.types[0].size * form.spelling.vector
-            facts |= {"verb": _VERBS[form.action], "access": f"{_VERBS[form.action]} of {_bytes(size)}"}
-        if "{place}" in what:
-            facts["place"] = self._place(finding.value % 2**64)
+        kind, what = _WORDING[finding.problem]
+        first, second = _PARTS.get(finding.problem, ("in", ""))
         calls = itertools.takewhile(bool, finding.calls)
-        lines = [
-            f"{first.format(**facts)} {self._thread(finding.block, finding.thread)}",
-            *self._trace([finding.instruction, *calls]),
-        ]
+        lines = self._part(first, finding.block, finding.thread, [finding.instruction, *calls])
         if second:
-            other = self.program.operation_at(finding.other_instruction)[0].form.action
-            role = second.format(other_verb=other and _VERBS.get(other))
-            lines.append(f"{role} {self._thread(finding.other_block, finding.other_thread)}")
-            lines += self._trace([finding.other_instruction])
+            lines += self._part(second, finding.other_block, finding.other_thread, [finding.other_instruction])
+        value = finding.value % 2**64
+        facts = {"value": value, "stack": self.launch.stack_size, "lanes": _ranges(inspection.members(finding.lanes))}
+        if "{access}" in what:
+            form = self.program.operation_at(finding.instruction)[0].form
+            facts["access"] = f"{_verb(form)} of {_bytes(form.spelling.types[0].size * form.spelling.vector)}"
+        if "{place}" in what:
+            facts["place"] = self._place(value)
         return self._make(kind, what.format(**facts), lines)
 
     def at_path(self, warp: Any, path: Any, lane: int, kind: str, what: str) -> Fault:
-        thread = self._thread(inspection.view(Block, warp.block).number, warp.first_thread + lane)
-        return self._make(kind, what, [f"in {thread}", *self._trace(_instructions(path))])
+        block = inspection.view(Block, warp.block).number
+        return self._make(kind, what, self._part("in", block, warp.first_thread + lane, _instructions(path)))
 
     def spinning(self) -> Fault:
         launch = self.launch
         lines = self._whereabouts(inspection.blocks(launch))
         if unstarted := launch.block_count - launch.started:
-            lines.append(
-                f"{unstarted} more blocks cannot start until one of the {launch.resident_count} that fit has finished"
-            )
+            lines.append(f"{unstarted} more blocks cannot start until one of the {launch.capacity} that fit has ended")
         if not launch.independent and any(line.startswith("waiting to rejoin") for line in lines):
             lines.append("before sm_70, lanes that spin keep the rest of their warp from running")
         return self._make("deadlock", "threads spin for ever, and nothing changes what they wait for", lines)
 
     def _stuck(self, block: Any) -> Fault:
         statuses = {path.status for warp in inspection.warps(self.launch, block) for path in inspection.paths(warp)}
+        lines = self._whereabouts([block])
         if Status.AT_COLLECTIVE in statuses:
-            return self._make(
-                "divergence", "lanes wait at a warp operation for others that never come", self._whereabouts([block])
-            )
-        return self._make("deadlock", "threads wait at barriers that can never complete", self._whereabouts([block]))
+            return self._make("divergence", "lanes wait at a warp operation for others that never come", lines)
+        return self._make("deadlock", "threads wait at barriers that can never complete", lines)
 
     def _make(self, kind: str, what: str, lines: list[str]) -> Fault:
         return Fault(kind, "\n  ".join([f"{kind} in kernel '{self.kernel.name}': {what}", *lines]))
@@ -152,6 +118,10 @@ class Reporter:
 
     def _thread(self, block: int, thread: int) -> str:
         return f"block {_coordinates(block, self.launch.grid)}, thread {_coordinates(thread, self.block)}"
+
+    def _part(self, role: str, block: int, thread: int, instructions: list[int]) -> list[str]:
+        role = role.format(verb=_verb(self.program.operation_at(instructions[0])[0].form))
+        return [f"{role} {self._thread(block, thread)}", *self._trace(instructions)]
 
     def _whereabouts(self, blocks: Iterable[Any]) -> list[str]:
         """Where threads are, with those at one place together."""
@@ -206,6 +176,10 @@ class Reporter:
         where = f"address {address:#x}, {_within(address - extent.start, extent.size, name)}"
         described = self.describe and not extent.is_freed and self.describe(address)
         return f"{described} ({where})" if described else where
+
+
+def _verb(form: Form) -> str:
+    return _VERBS.get(form.action, "")
 
 
 def _instructions(path: Any) -> list[int]:

@@ -9,10 +9,12 @@ from enum import IntEnum, auto
 from typing import Annotated
 
 from offramp.core.native import Address, Pointer, Struct
+from offramp.core.targets import WARP_SIZE
 
-LANES = 32
+LANES = WARP_SIZE
 ALL_LANES = (1 << LANES) - 1
 MAX_OPERANDS = 8
+INDEPENDENT_SM = 70  # from which the lanes of a warp advance independently
 
 Words = Pointer[int]
 

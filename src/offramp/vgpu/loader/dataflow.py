@@ -1,34 +1,47 @@
-"""Two questions about how values flow through a function, both answered without regard to order.
+"""What depends on what among a function's registers, without regard to the order of its instructions."""
 
-Which registers might hold what a shuffle read from an absent lane? Those get trackers (see engine/undefined.py).
-And which registers decide whether a loop goes on? If they repeat, the loop will never end (see watchdog.py).
-"""
-
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from offramp.vgpu.engine.code import LANES, MAX_OPERANDS, Action, Space
-from offramp.vgpu.loader.lowering import Lowering
+from offramp.vgpu.engine.code import Action, Space
 from offramp.vgpu.loader.operations import BasicBlock, Operation
-from offramp.vgpu.ptx.syntax import PRED
+
+_ARITHMETIC = ("add", "sub", "mul", "mad", "fma", "min", "max")
 
 
-def _closure(start: Iterable[int], edges: dict[int, list[int]]) -> set[int]:
+def _closure(start: Iterable[int], edges: Iterable[tuple[list[int], list[int]]]) -> set[int]:
+    """All that can be reached, where each of the first registers of a pair leads to each of the second."""
+    leads_to: dict[int, list[int]] = defaultdict(list)
+    for origins, ends in edges:
+        for origin in origins:
+            leads_to[origin] += ends
     found = set(start)
     pending = list(found)
     while pending:
-        new = set(edges.get(pending.pop(), ())) - found
+        new = set(leads_to[pending.pop()]) - found
         found |= new
         pending += new
     return found
 
 
-class Loops(NamedTuple):
-    """`steering` are the registers on which a function's loops depend for anything but arithmetic.
+def affected_by(registers: Iterable[int], operations: Iterable[Operation]) -> set[int]:
+    return _closure(registers, ((each.reads(), each.writes()) for each in operations))
 
-    If `watch_fixed_places`, those get values from memory only at addresses that the loops never change.
+
+def affecting(registers: Iterable[int], operations: Iterable[Operation]) -> set[int]:
+    return _closure(registers, ((each.writes(), each.reads()) for each in operations))
+
+
+def operations_of(blocks: Iterable[BasicBlock]) -> list[Operation]:
+    return [operation for block in blocks for operation in block.operations]
+
+
+class Loops(NamedTuple):
+    """What the watchdog needs to know of a function.
+
+    `steering` are the registers on which its loops depend for anything but arithmetic. If `watch_fixed_places`,
+    those get values from memory only at addresses that the loops never change.
     """
 
     steering: set[int]
@@ -36,89 +49,33 @@ class Loops(NamedTuple):
 
 
 def study_loops(blocks: list[BasicBlock]) -> Loops:
-    looping = [operation for block in blocks if block.is_in_loop for operation in block.operations]
-    writers = Counter(register for block in blocks for each in block.operations for register in each.writes())
-    inputs: dict[int, list[int]] = defaultdict(list)
-    outputs: dict[int, list[int]] = defaultdict(list)
-    used, unsteady = [], []
-    for operation in looping:
-        is_arithmetic = operation.form.action is None
-        used += [] if is_arithmetic else operation.reads()
-        unsteady += [register for register in operation.writes() if writers[register] > 1 or not is_arithmetic]
-        for source, destination in itertools.product(operation.reads(), operation.writes()):
-            inputs[destination].append(source)
-            outputs[source].append(destination)
-    steering, varying = _closure(used, inputs), _closure(unsteady, outputs)
-    roams = (
-        each.form.action == Action.CALL or (each.base in varying and steering & {*each.writes()}) for each in looping
-    )
-    return Loops(steering, not any(roams))
+    looping = operations_of(block for block in blocks if block.is_in_loop)
+    effects = [each for each in looping if each.form.action is not None]
+    steering = affecting((register for each in effects for register in each.reads()), looping)
+    writers = Counter(register for each in operations_of(blocks) for register in each.writes())
+    unsteady = (register for each in looping for register in each.writes() if writers[register] > 1 or each.form.action)
+    varying = affected_by(unsteady, looping)
 
-
-def _is_shuffle(operation: Operation) -> bool:
-    return operation.form.spelling.opcode == "shfl"
-
-
-def _passes_on(operation: Operation) -> bool:
-    """Whether its results are undefined if its sources are. Other operations use their sources, or hide them."""
-    return operation.form.action is None and not operation.base
-
-
-def add_trackers(lowering: Lowering, blocks: list[BasicBlock]) -> int:
-    """Adds the `track` operations, and gives the size of the trackers, which are the frame's last registers."""
-    operations = [operation for block in blocks for operation in block.operations]
-    shuffled = [operation.operands[0] for operation in operations if _is_shuffle(operation)]
-    if not shuffled:
-        return 0
-    outputs: dict[int, list[int]] = defaultdict(list)
-    for operation in filter(_passes_on, operations):
-        for register in operation.sources():
-            outputs[register] += operation.writes()
-    tracked = sorted(_closure(shuffled, outputs))
-    size = len(tracked) * LANES // 8
-    start = lowering.operands.layout.reserve(size)
-    trackers = dict(zip(tracked, range(start, start + size, LANES // 8), strict=True))
-    for block in blocks:
-        block.operations = [
-            each for operation in block.operations for each in (*_tracks(lowering, operation, trackers), operation)
-        ]
-    return size
-
-
-def _tracks(lowering: Lowering, operation: Operation, trackers: dict[int, int]) -> list[Operation]:
-    zero, form, sources = lowering.pool.zero, operation.form, operation.sources()
-
-    def of(registers: Iterable[int]) -> list[int]:
-        return [trackers.get(register, zero) for register in registers]
-
-    def track(variant: str, operands: list[int], base: int = zero, is_guarded: bool = True) -> Operation:
-        padded = operands + [zero] * (MAX_OPERANDS - len(operands))
-        made = lowering.make(f"vgpu_track{variant}", padded, operation.statement)
-        made.base = base
-        if is_guarded:
-            made.guard, made.flip = operation.guard, operation.flip
-        return made
-
-    found = []
-    if operation.guard in trackers:
-        found.append(track(".use", [zero, trackers[operation.guard]], is_guarded=False))
-    if operation.base in trackers:
-        found.append(track(".use", [zero, trackers[operation.base]]))
-    publishes = form.action in (Action.STORE, Action.ATOMIC, Action.SWITCH) and form.space != Space.LOCAL
-    if publishes and trackers.keys() & sources:
-        found.append(
-            track(
-                ".use", [zero, *of(sources)], operation.base if form.space == Space.GENERIC and operation.base else zero
-            )
+    def roams(effect: Operation) -> bool:
+        return effect.form.action == Action.CALL or (
+            effect.base in varying and not steering.isdisjoint(effect.writes())
         )
-    if _is_shuffle(operation):
-        operation.base, operation.offset = of(sources)[0], trackers[operation.operands[0]]
-        return found
-    variant, inputs = "", of(sources) if _passes_on(operation) else []
-    if form.spelling.opcode == "selp":
-        variant, inputs = ".select", [*inputs, sources[2]]
-    elif form.spelling.opcode in ("and", "or") and form.spelling.types == (PRED,):
-        variant, inputs = f".{form.spelling.opcode}", inputs + sources
-    return found + [
-        track(variant, [trackers[register], *inputs]) for register in operation.writes() if register in trackers
-    ]
+
+    return Loops(steering, not any(map(roams, effects)))
+
+
+def volatile_data_loads(blocks: list[BasicBlock]) -> list[Operation]:
+    """The volatile loads that read data and not a flag: their values go into arithmetic, and decide nothing."""
+    operations = operations_of(blocks)
+    loads = [each for each in operations if each.form.action == Action.LOAD and each.form.spelling.has("volatile")]
+    if not loads:
+        return []
+    decisive, summed = [], set()
+    for each in operations:
+        is_result = each.form.action == Action.STORE and each.form.space in (Space.GLOBAL, Space.SHARED)
+        only_carries = is_result or each.form.action in (None, Action.ATOMIC, Action.COLLECTIVE)
+        decisive += [each.guard, each.base] if only_carries else each.reads()
+        if each.form.spelling.opcode in _ARITHMETIC:
+            summed.update(each.sources())
+    data = summed - affecting(decisive, operations)
+    return [load for load in loads if data.issuperset(load.writes())]

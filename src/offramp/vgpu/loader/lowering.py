@@ -60,6 +60,10 @@ class Lowering:
         self.block.operations.append(self.make(spelling, operands, self.statement))
         return self.block.operations[-1]
 
+    def latch(self, start: Operation) -> Operation:
+        """The end of a loop, given its first operation."""
+        return self.make("vgpu_loop", [], start.statement)
+
     def _continue_in(self, block: BasicBlock) -> None:
         self.add("bra", []).targets = block, block
         self.block = block

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from offramp.core.native import as_ctypes, sizeof
 from offramp.core.targets import Gpu
-from offramp.vgpu.engine.code import MAX_OPERANDS, Action, Instruction, Routine
+from offramp.vgpu.engine.code import INDEPENDENT_SM, MAX_OPERANDS, Action, Instruction, Mode, Reach, Routine
 from offramp.vgpu.errors import PTXError
 from offramp.vgpu.isa import special
 from offramp.vgpu.loader import dataflow, flow
@@ -19,6 +19,7 @@ from offramp.vgpu.loader.library import library
 from offramp.vgpu.loader.lowering import Lowering
 from offramp.vgpu.loader.operations import BasicBlock, Operation, Pool
 from offramp.vgpu.loader.symbols import Symbols
+from offramp.vgpu.loader.trackers import add_trackers
 from offramp.vgpu.memory import DeviceMemory
 from offramp.vgpu.ptx.syntax import Function, Unit, Variable, located
 
@@ -57,7 +58,7 @@ class Program:
             self._include(unit, gpu)
         while self.symbols.unlowered or self.symbols.uninitialized:
             if self.symbols.unlowered:
-                self.bodies.append(self._lower(self.symbols.unlowered.popleft(), seed))
+                self.bodies.append(self._lower(self.symbols.unlowered.popleft(), gpu, seed))
             else:
                 self._initialize(self.symbols.uninitialized.popleft())
         used = {name for body in self.bodies for name in body.lowering.operands.specials}
@@ -104,17 +105,20 @@ class Program:
         except PTXError as error:
             raise located(error, self.symbols.homes[variable].lines, variable.line) from None
 
-    def _lower(self, function: Function, seed: int) -> Body:
+    def _lower(self, function: Function, gpu: Gpu, seed: int) -> Body:
         lowering = Lowering(function, self.symbols, self.pool)
         try:
             signature = lowering.signature()
             lowering.run()
-            blocks = flow.lay_out(
-                lowering.entry, function.is_kernel, seed, lambda start: lowering.make("vgpu_loop", [], start.statement)
-            )
+            blocks = flow.lay_out(lowering.entry, function.is_kernel, seed, lowering.latch)
         except PTXError as error:
             raise located(error, lowering.unit.lines, lowering.statement.line) from None
-        return Body(lowering, blocks, signature, dataflow.add_trackers(lowering, blocks))
+        # Once lanes advance independently, `volatile` no longer makes it safe to share data with no synchronisation.
+        for load in dataflow.volatile_data_loads(blocks) if gpu.sm >= INDEPENDENT_SM else ():
+            mode = as_ctypes(Mode).from_buffer_copy(as_ctypes(Mode).from_address(load.mode))
+            mode.reach = Reach.NONE
+            load.mode = self.pool.keep(mode)
+        return Body(lowering, blocks, signature, add_trackers(lowering, blocks))
 
     def _encode(self) -> None:
         starts: dict[BasicBlock, int] = {}
