@@ -10,7 +10,9 @@ from dataclasses import replace
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.values import FALSE, Const, Expr, Op, Var, substitute, uncast
+from offramp.compiler.ir.values import FALSE, Const, Expr, Op, Var, constant, substitute, uncast
+
+Facts = dict[Var, Expr]  # the constant, or the other variable, that each is known to equal
 
 
 def answer_queries(body: ir.Body, answers: Mapping[str, int]) -> ir.Body:
@@ -36,15 +38,41 @@ def simplify(body: ir.Body, results: Iterable[Var] = ()) -> ir.Body:
     return remove_dead_code(_Propagator().body(body), results)
 
 
+def _implied(condition: Expr, holds: bool) -> Facts:
+    """What a condition's truth or falsehood says about the bools in it."""
+    match condition:
+        case Var() if condition.type.kind == "b":
+            return {condition: constant(holds, condition.type)}
+        case Op("convert", (inner,)):
+            return _implied(inner, holds)
+        case Op("xor", (inner, Const(flips))) if inner.type.kind == "b":
+            return _implied(inner, holds != flips)
+    return {}
+
+
+def _decided(value: Expr) -> Expr:
+    """A constant for a bool that has one value whatever its parts have, as `n > 0 and False` does; or else the bool."""
+    if not (isinstance(value, Op) and value.type.kind == "b" and effects.mentions(value, "select")):
+        return value
+    if value.name != "select":
+        folded = value.with_operands(tuple(map(_decided, value.operands)))
+    else:
+        condition, *arms = value.operands
+        arms = [substitute(arm, _implied(condition, holds)) for arm, holds in zip(arms, (True, False), strict=True)]
+        folded = value.with_operands(tuple(map(_decided, (condition, *arms))))
+    return folded if isinstance(folded, Const) else value
+
+
 class _Propagator:
     def __init__(self) -> None:
-        self._known: dict[Var, Expr] = {}
-        self._copies: dict[Var, list[Var]] = defaultdict(list)
+        self._known: Facts = {}
+        self._copies: dict[Var, set[Var]] = defaultdict(set)  # the variables that may be known as copies of each
+        self._at_exits: dict[ir.Label, list[Facts]] = defaultdict(list)
 
     def _forget(self, variables: Iterable[Var]) -> None:
         for variable in variables:
             self._known.pop(variable, None)
-            for copy in self._copies.pop(variable, ()):
+            for copy in self._copies.get(variable, ()):
                 if self._known.get(copy) is variable:
                     del self._known[copy]
 
@@ -69,9 +97,15 @@ class _Propagator:
             statement = walk.map_operands(statement, lambda value: substitute(value, self._known))
         match statement:
             case ir.Assign(target, value):
-                return self._assign(statement, target, uncast(value))
-            case ir.If(Const(holds), then, otherwise):
-                return self.body(then if holds else otherwise)
+                return self._assign(statement, target, uncast(_decided(value)))
+            case ir.Intrinsic((target,), "pinned", (Const() as value,)):
+                return self._statement(ir.Assign(target, value, span=statement.span))
+            case ir.If():
+                return self._if(statement)
+            case ir.Exit(label):
+                self._at_exits[label].append(self._known.copy())
+            case ir.For(_, Const(start), Const(stop)) if start >= stop:
+                return []
             case ir.Check(Const(holds)):
                 return [] if holds else [replace(statement, condition=FALSE)]
             case ir.Index(target, Const(index), Const(size)) if -size <= index < size:
@@ -88,19 +122,42 @@ class _Propagator:
             return []
         self._forget([target])
         if isinstance(value, Var):
-            self._copies[value].append(target)
+            self._copies[value].add(target)
         if not isinstance(value, Op):
             self._known[target] = value
         return [statement]
 
+    def _join(self, statement: ir.Statement, ends: list[Facts]) -> None:
+        """Of what a statement assigns, knows the constants on which all the paths out of it agree."""
+        assigned = walk.assigned([statement])
+        self._forget(assigned)
+        for variable in assigned if ends else ():
+            value = ends[0].get(variable)
+            if isinstance(value, Const) and all(end.get(variable) == value for end in ends):
+                self._known[variable] = value
+
+    def _if(self, branch: ir.If) -> ir.Body:
+        if isinstance(condition := _decided(branch.condition), Const):
+            return self.body(branch.then if condition.value else branch.otherwise)
+        before, arms, ends = self._known, [], []
+        for arm, holds in ((branch.then, True), (branch.otherwise, False)):
+            self._known = before | _implied(condition, holds)
+            arms.append(self.body(arm))
+            ends += [] if walk.never_ends(arms[-1]) else [self._known]
+        self._known, branch = before, replace(branch, then=arms[0], otherwise=arms[1])
+        self._join(branch, ends)
+        return [branch]
+
     def _block(self, block: ir.Block, label: ir.Label, body: ir.Body) -> ir.Body:
         result = self.body(body)
+        ends = self._at_exits.pop(label, []) + ([] if walk.never_ends(result) else [self._known.copy()])
         if result and isinstance(result[-1], ir.Exit) and result[-1].label is label:
             result.pop()
         if not any(exit.label is label for exit in walk.find(result, ir.Exit)):
             return result
-        self._forget(walk.assigned(result))
-        return [replace(block, body=result)]
+        block = replace(block, body=result)
+        self._join(block, ends)
+        return [block]
 
 
 def _is_removable(statement: ir.Statement) -> bool:
