@@ -1,5 +1,6 @@
 """Writing IR: a builder for statements, and the operations that are made of several primitives."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,21 @@ from typing import Any
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.types import INT, POINTER, Scalar, Type, element_of, like
-from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, Op, Var, constant, convert, op, parts, select
+from offramp.compiler.ir.values import (
+    FALSE,
+    TRUE,
+    Const,
+    Expr,
+    Op,
+    Var,
+    constant,
+    convert,
+    data,
+    op,
+    parts,
+    select,
+    strides,
+)
 from offramp.core.errors import Span
 
 
@@ -53,6 +68,10 @@ class Builder:
         target = Var(type)
         self.emit(ir.Intrinsic((target,), name, operands, detail))
         return target
+
+    def pinned(self, value: Expr) -> Var:
+        """The value, which no pass will compute elsewhere. An array that it points into counts as read and written."""
+        return self.intrinsic("pinned", value.type, value)
 
     def check(self, condition: Expr, error: ir.MakeError | None, *values: Expr) -> None:
         if not (isinstance(condition, Const) and condition.value):
@@ -116,6 +135,12 @@ def slot_count(values: Sequence[Expr]) -> int:
 
 def offset(pointer: Expr, distance: Expr | int) -> Expr:
     return op("offset", pointer, distance if isinstance(distance, Expr) else Const(distance))
+
+
+def element_address(array: Expr, indices: tuple[Expr, ...]) -> Expr:
+    """The unit axis goes last, since it is the likeliest to change fastest."""
+    axes = sorted(range(len(indices)), key=lambda axis: axis == array.array.unit_axis)
+    return functools.reduce(offset, [indices[axis] * strides(array)[axis] for axis in axes], data(array))
 
 
 def as_unsigned(value: Expr) -> Expr:

@@ -59,6 +59,7 @@ def asks_where_it_runs(body: ir.Body) -> bool:
     """Whether the body could tell how many threads and teams there are."""
     return any(
         isinstance(statement, ir.Region | ir.Barrier)
+        or (isinstance(statement, ir.Intrinsic) and statement.name == "ptx")
         or any(mentions(part, "context") for part in walk.operands(statement))
         for statement in walk.reachable(body)
     )

@@ -55,6 +55,11 @@ def _call(intrinsic: str, operands: str = "{a}") -> str:
     return f"call {{fast}} {{r}} @llvm.{intrinsic}({operands})"
 
 
+def _approximation(opcode: str) -> Operation:
+    call = f'call float asm "{opcode}.approx.f32 $0, $1;", "=f,f"({{a}}) nounwind willreturn memory(none)'
+    return Operation(f"approximate_{opcode}", {"f": call}, cost=2)
+
+
 def _quotient(a: int, b: int) -> int:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1) if b else 0
 
@@ -92,7 +97,10 @@ _OPERATIONS = [
     Operation("count_ones", {"iu": _call("ctpop")}),
     Operation("leading_zeros", {"iu": _call("ctlz", "{a}, i1 false")}),
     Operation("trailing_zeros", {"iu": _call("cttz", "{a}, i1 false")}),
+    Operation("reverse_bits", {"iu": _call("bitreverse")}),
     Operation("multiply_high", cost=3),
+    # Only a GPU has these.
+    *(_approximation(opcode) for opcode in ("ex2", "lg2", "sin", "cos")),
     Operation("convert"),
     Operation("bitcast", {"biuf": "bitcast {a} to {r}"}, cost=0),
     Operation("offset", {"p": "getelementptr i8, {a}, {b}"}, cost=0),
@@ -122,10 +130,15 @@ _EFFECTS = [
     *(Effect(name, result=POINTER, changes_memory=False) for name in ("stack", "team_memory", "cell")),
     # `detail` is the C function's name; with none, the first operand is its address.
     Effect("c_call"),
+    # `detail` is an `intrinsics.Instruction`. Lanes may get different results, so no pass may repeat one.
+    Effect("ptx"),
+    Effect("pinned", changes_memory=False),  # see `Builder.pinned`
     _atomic("atomic_load", "load atomic {r}, {a} $, align {size}"),
     _atomic("atomic_store", "store atomic {b}, {a} $, align {size}"),
     _atomic("atomic_add", "atomicrmw {float}add {a}, {b} $"),
     _atomic("atomic_exchange", "atomicrmw xchg {a}, {b} $"),
+    *(_atomic(f"atomic_{name}", f"atomicrmw {name} {{a}}, {{b}} $") for name in ("and", "or", "xor")),
+    *(_atomic(f"atomic_{name}", f"atomicrmw {{unsigned}}{name} {{a}}, {{b}} $") for name in ("min", "max")),
     Effect("compare_exchange"),
     Effect("fence", "fence seq_cst", "call void @llvm.nvvm.membar.gl()"),
     Effect("relax", "{pause}"),

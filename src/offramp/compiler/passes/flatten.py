@@ -1,14 +1,13 @@
 """Takes arrays apart into pointers and integers, and turns their elements into addresses."""
 
-import functools
 from collections.abc import Iterable
 from dataclasses import replace
 
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.build import Builder, offset
+from offramp.compiler.ir.build import Builder, element_address
 from offramp.compiler.ir.types import Array
-from offramp.compiler.ir.values import Expr, Op, Var, data, op, parts, strides, substitute
+from offramp.compiler.ir.values import Expr, Op, Var, op, parts, substitute
 
 
 def flatten_arrays(function: ir.Function) -> ir.Function:
@@ -50,9 +49,15 @@ class _Flattener:
             return None
         match statement := walk.map_operands(statement, self._expression):
             case ir.Load(target, array, indices) if isinstance(array.type, Array):
-                return [ir.Load(target, _address(array, indices), aligned=array.type.aligned, span=statement.span)]
+                return [
+                    ir.Load(target, element_address(array, indices), aligned=array.type.aligned, span=statement.span)
+                ]
             case ir.Store(array, indices, value) if isinstance(array.type, Array):
-                return [ir.Store(_address(array, indices), (), value, aligned=array.type.aligned, span=statement.span)]
+                return [
+                    ir.Store(
+                        element_address(array, indices), (), value, aligned=array.type.aligned, span=statement.span
+                    )
+                ]
             case ir.Assign(target, value) if isinstance(target.type, Array):
                 out = Builder(statement.span)
                 own = self.variables([target])
@@ -70,9 +75,3 @@ class _Flattener:
 
 def _spread(values: Iterable[Expr]) -> tuple[Expr, ...]:
     return tuple(part for value in values for part in parts(value))
-
-
-def _address(array: Expr, indices: tuple[Expr, ...]) -> Expr:
-    """The unit axis goes last, since it is the likeliest to change fastest."""
-    axes = sorted(range(len(indices)), key=lambda axis: axis == array.array.unit_axis)
-    return functools.reduce(offset, [indices[axis] * strides(array)[axis] for axis in axes], data(array))

@@ -57,6 +57,9 @@ def footprint(body: ir.Body) -> Footprint:
                 note(source, result.read)
             case ir.Store(destination):
                 note(destination, result.written)
+            case ir.Intrinsic(_, "pinned", (address,)):
+                note(address, result.read)
+                note(address, result.written)
             case ir.Call(_, function, arguments) if not effects.traits(function).is_pure:
                 writes = _written_parameters(function)
                 for parameter, argument in zip(function.parameters, arguments, strict=True):
@@ -73,6 +76,7 @@ def _written_parameters(function: ir.Function) -> set[Var]:
         size = sum(map(len, written.values()))
         for callee, found in written.items():
             stored = [store.destination for store in walk.find(callee.body, ir.Store)]
+            stored += [part.operands[0] for part in walk.find(callee.body, ir.Intrinsic) if part.name == "pinned"]
             for call in walk.find(callee.body, ir.Call):
                 pairs = zip(call.function.parameters, call.arguments, strict=True)
                 stored += [argument for parameter, argument in pairs if parameter in written[call.function]]

@@ -39,5 +39,10 @@ class Inliner:
             # A GPU's threads must see every construct that they are to meet. On the host, a call costs nothing.
             return callee if in_region or not walk.contains(callee.body, ir.Region, ir.Data) else None
         is_small = sum(1 for _ in walk.statements(callee.body)) <= MAX_STATEMENTS
-        operands = (operand for statement in walk.statements(callee.body) for operand in walk.operands(statement))
-        return callee if is_small or any(effects.mentions(part, "arch", "ptx_version") for part in operands) else None
+        return callee if is_small or any(map(_depends_on_target, walk.statements(callee.body))) else None
+
+
+def _depends_on_target(statement: ir.Statement) -> bool:
+    """Then a query's answer may have to pass into the function or out of it."""
+    is_gated = isinstance(statement, ir.Intrinsic) and statement.name == "ptx"
+    return is_gated or any(effects.mentions(part, "arch", "ptx_version") for part in walk.operands(statement))

@@ -17,7 +17,7 @@ from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import BOOL, INT, Array, Type
 from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Const, Expr, Var, convert, op, select
 from offramp.compiler.passes.bounds import safe_range
-from offramp.compiler.passes.footprints import footprint
+from offramp.compiler.passes.footprints import footprint, memory_of
 from offramp.compiler.passes.nesting import for_one_grid, without_offloading
 from offramp.compiler.passes.remarks import Remarks
 from offramp.compiler.passes.trace import Trace, ranges
@@ -193,12 +193,16 @@ def _launch_shape(body: ir.Body, teams: ir.Region | None) -> tuple[tuple[Expr, E
     return ((teams.count or ZERO) if teams else ONE, threads, iterations), spreads_over_threads
 
 
+def _is_resident(place: Expr) -> bool:
+    return any(isinstance(value.type, Array) and value.type.resident for value in (place, *memory_of(place)))
+
+
 def refuse_resident_arrays(body: ir.Body) -> ir.Body:
     """The host has no copy of an array from `to_device`."""
 
     def change(statement: ir.Statement) -> ir.Body | None:
         match statement:
-            case ir.Load(_, array) | ir.Store(array) if isinstance(array.type, Array) and array.type.resident:
+            case ir.Load(_, place) | ir.Store(place) | ir.Intrinsic(_, "pinned", (place,)) if _is_resident(place):
                 text = "this array is on a device: use it in a 'target' region, or pass its .numpy()"
                 return [ir.Check(FALSE, ir.Message(DeviceError, text), span=statement.span)]
         return None
