@@ -1,5 +1,6 @@
 """OpenMP and OpenACC offloading for Python."""
 
+from offramp import gpu
 from offramp.api.arrays import DeviceArray, to_device
 from offramp.api.choice import current_device, device, devices
 from offramp.api.jit import CompiledFunction, jit
@@ -30,6 +31,7 @@ __all__ = [
     "current_device",
     "device",
     "devices",
+    "gpu",
     "jit",
     "omp",
     "omp_get_initial_device",

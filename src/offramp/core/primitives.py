@@ -1,4 +1,4 @@
-"""The Python names of the compiler's primitives, for library code. They have a meaning only when compiled."""
+"""The Python names of the compiler's primitives, for library code. Most have a meaning only when compiled."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -119,6 +119,11 @@ def compare_exchange(place: Pointer[T], expected: T, value: T) -> T: ...
 def fence() -> None: ...
 
 
+@primitive
+def atomic_update(operation: str, place: Pointer[T], value: T) -> T:
+    """Of integers: "min", "max", "and", "or" or "xor"."""
+
+
 # Calls
 
 
@@ -132,17 +137,27 @@ def call_address(address: Any, result: type[T] | None, *arguments: Any) -> T:
     """Calls a C function pointer."""
 
 
-# The target
+# The target. Plain Python is on the CPU.
 
 
-@primitive
 def arch() -> int:
     """90 for sm_90, and 0 on the CPU. A branch that it rules out is never compiled to machine code."""
+    return 0
+
+
+def ptx_version() -> int:
+    """The highest PTX version that the target and its driver allow: 78 for 7.8, and 0 on the CPU."""
+    return 0
 
 
 @primitive
-def ptx_version() -> int:
-    """The highest PTX version that the target and its driver allow: 78 for 7.8, and 0 on the CPU."""
+def demand(holds: bool, cause: str, fix: str) -> None:
+    """Refuses to compile the user's call, unless a constant condition holds."""
+
+
+@primitive
+def approximate(opcode: str, x: float) -> float:
+    """A GPU's `ex2`, `lg2`, `sin` or `cos` instruction, of a float32."""
 
 
 @primitive

@@ -16,13 +16,16 @@ NEWEST_PTX_VERSION = 88
 
 
 class Needs(NamedTuple):
-    """The lowest architecture and PTX version that have a feature."""
+    """The lowest architecture and PTX version that have a feature. A version of 0 is one that is not known."""
 
     sm: int = 50
     ptx: int = 60
 
     def __str__(self) -> str:
-        return f"sm_{self.sm} and PTX {self.ptx // 10}.{self.ptx % 10}"
+        return f"sm_{self.sm}" + (f" and PTX {self.ptx // 10}.{self.ptx % 10}" if self.ptx else "")
+
+
+EVERY_GPU = Needs(*min(FIRST_PTX_VERSION.items()))
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,8 @@
 """The standards' routines, as compiled code runs them."""
 
-import time
-
-from offramp.core.native import Pointer, native
-from offramp.core.primitives import arch, context, stack
-from offramp.devlib import libc
+from offramp.core.native import native
+from offramp.core.primitives import arch, context
+from offramp.devlib import timing
 
 
 @native(inline=True)
@@ -64,6 +62,4 @@ def set_num_threads(num_threads: int) -> None:
 
 @native(inline=True)
 def get_wtime() -> float:
-    now = stack(Pointer[int], 2)
-    libc.clock_gettime(time.CLOCK_MONOTONIC, now)
-    return now[0] + now[1] * 1e-9
+    return timing.seconds()

@@ -6,6 +6,7 @@ A function that uses the context takes it first. One that may fail returns a fla
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from offramp.compiler.codegen.assembly import inline_assembly
 from offramp.compiler.codegen.expressions import ExpressionWriter
 from offramp.compiler.codegen.spelling import type_name
 from offramp.compiler.ir import effects
@@ -206,12 +207,22 @@ class FunctionWriter(ExpressionWriter):
         result = statement.targets[0].type if statement.targets else None
         if template := row.gpu if self.module.is_gpu else row.cpu:
             element = element_of(operands[-1].type if result is None and operands else result or BOOL)
-            extras = {"size": element.size, "float": "f" * (element.kind == "f"), "pause": self.module.pause}
+            prefixes = {"float": "f" * (element.kind == "f"), "unsigned": "u" * (element.kind == "u")}
+            extras = {"size": element.size, "pause": self.module.pause, **prefixes}
             values = self._results(self.fill(template, operands, result, **extras), "", len(statement.targets))
         else:
             values = getattr(self, f"_{statement.name}")(statement)
         for target, value in zip(statement.targets, values, strict=True):
             self.set(target, value)
+
+    def _pinned(self, statement: ir.Intrinsic) -> list[str]:
+        return list(map(self.value, statement.operands))
+
+    def _ptx(self, statement: ir.Intrinsic) -> list[str]:
+        results, operands = ([value.type for value in group] for group in (statement.targets, statement.operands))
+        call = inline_assembly(statement.detail, results, operands, ", ".join(map(self.typed, statement.operands)))
+        kind = result_type(results, may_fail=False)
+        return self._results(f"call {kind} {call}", kind, len(results))
 
     def _stack(self, statement: ir.Intrinsic) -> list[str]:
         return [self.allocate(f"[{statement.detail} x i8], align 16")]

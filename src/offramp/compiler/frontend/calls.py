@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from offramp.compiler.frontend import builtins, conversions, creation, mathematics, primitives, sequences  # noqa: F401
+from offramp.compiler.frontend import builtins, conversions, creation, intrinsics, mathematics, primitives, sequences  # noqa: F401
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.pointers import annotated_type
 from offramp.compiler.frontend.registry import handler_for

@@ -57,6 +57,7 @@ def _atomic(name: str, emit: Emitter, place: Expr, *operands: Expr) -> Value:
 
 for _name in ("atomic_load", "atomic_store", "atomic_add", "atomic_exchange", "compare_exchange"):
     implements(getattr(primitives, _name))(functools.partial(_atomic, _name))
+implements(primitives.atomic_update)(lambda emit, how, place, value: _atomic(f"atomic_{how.value}", emit, place, value))
 
 
 def _room(name: str, emit: Emitter, kind: Static, count: Value = ONE) -> Expr:
@@ -119,8 +120,21 @@ def call_c(emit: Emitter, name: str | None, result: Static, operands: Sequence[E
     return NONE
 
 
-implements(primitives.arch)(lambda emit: op("arch", type=INT))
-implements(primitives.ptx_version)(lambda emit: op("ptx_version", type=INT))
+def _query(name: str, emit: Emitter) -> Expr:
+    """A user's is pinned: the host, which checks indices and sizes launches ahead of a GPU, has another answer."""
+    return op(name, type=INT) if emit.options.library else emit.pinned(op(name, type=INT))
+
+
+@implements(primitives.demand)
+def _demand(emit: Emitter, holds: Const, cause: Static, fix: Static) -> Value:
+    if not holds.value:
+        raise emit.error(cause.value, fix.value)
+    return NONE
+
+
+implements(primitives.arch)(lambda emit: _query("arch", emit))
+implements(primitives.ptx_version)(lambda emit: _query("ptx_version", emit))
+implements(primitives.approximate)(lambda emit, opcode, x: op(f"approximate_{opcode.value}", x))
 implements(primitives.context)(lambda emit: op("context", type=Pointer(Context)))
 implements(primitives.fastmath)(lambda emit: Const(emit.wants_fastmath, BOOL))
 implements(primitives.data_of)(lambda emit, array: convert(data(array), Pointer(native.Address)))

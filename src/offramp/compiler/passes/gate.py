@@ -3,8 +3,8 @@
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.primitives import EFFECTS
-from offramp.core.errors import CompileError
-from offramp.core.targets import Gpu, Needs
+from offramp.core.errors import CompileError, Span
+from offramp.core.targets import EVERY_GPU, Gpu, Needs
 
 _IN_THE_DRIVER = ("malloc", "free")
 
@@ -17,13 +17,23 @@ def gate(body: ir.Body, gpu: Gpu | None) -> list[Needs]:
             raise CompileError("this cannot run on a GPU", statement.span, "move it out of the 'target' region")
         if isinstance(statement, ir.Intrinsic):
             row = EFFECTS[statement.name]
-            if not gpu and row.gpu and not row.cpu:
-                raise CompileError(f"'{row.name}' needs a GPU", statement.span, "guard it with 'if gpu.arch():'")
-            if gpu and not gpu.has(row.needs):
-                fix = f"guard it with 'if gpu.arch() >= {row.needs.sm}:'"
-                raise CompileError(f"'{row.name}' needs {row.needs}, but the target is {gpu}", statement.span, fix)
-            needs.append(row.needs)
+            if row.name == "ptx":
+                needs.append(_admit(f"gpu.{statement.detail.name}", statement.detail.needs, gpu, statement.span))
+            elif gpu or (row.gpu and not row.cpu):
+                needs.append(_admit(f"'{row.name}'", row.needs, gpu, statement.span))
     return needs
+
+
+def _admit(name: str, needs: Needs, gpu: Gpu | None, span: Span) -> Needs:
+    if gpu and gpu.has(needs):
+        return Needs(needs.sm, needs.ptx or gpu.ptx)  # text that names no version may use any that the driver takes
+    if not gpu:
+        guard = f"gpu.arch() >= {needs.sm}" if needs.sm > EVERY_GPU.sm else "gpu.arch()"
+        raise CompileError(f"{name} needs a GPU, but this code is for the CPU", span, f"guard it with 'if {guard}:'")
+    target, guard = str(gpu), f"gpu.arch() >= {needs.sm}"
+    if gpu.ptx < needs.ptx:
+        target, guard = str(Needs(gpu.sm, gpu.ptx)), f"{guard} and gpu.ptx_version() >= {needs.ptx}"
+    raise CompileError(f"{name} needs {needs}, but the target is {target}", span, f"guard it with 'if {guard}:'")
 
 
 def _is_for_the_host(statement: ir.Statement) -> bool:
