@@ -223,6 +223,8 @@ def test_operand_syntax():
     )
     code = "{ .reg .v4 .b16 %v; mov.v4.b16 %v, {%a, 2, 3, %b}; mov.b64 %d, %v; }"
     check(code, "u64", ["u16"] * 2, lambda a, b: a | 2 << 16 | 3 << 32 | b << 48)
+    code = "st.v4.u8 [%place], {%a, 2, %b, 3}; ld.v2.s16 {_, %d}, [%place]"
+    check(code, "u32", ["u16"] * 2, lambda _, b: b % 256 | 3 << 8)
     check("fma.rn.f32 %d, 0f40000000, 1.5e0, -0d3FF0000000000000", "f32", [], lambda: 2)
 
 

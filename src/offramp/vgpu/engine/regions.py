@@ -9,6 +9,7 @@ from offramp.core.primitives import count_ones, reinterpret
 from offramp.devlib.libc import calloc, free, malloc, memmove, memset, realloc
 from offramp.vgpu.engine.code import WINDOW_BITS, Space, Words
 from offramp.vgpu.engine.state import REMEMBERED_FREES, Memory, Region
+from offramp.vgpu.engine.storage import prefer_huge_pages
 
 ALIGNMENT = 256
 FIRST_ADDRESS = (Space.GLOBAL << WINDOW_BITS) + (1 << 40)
@@ -17,6 +18,7 @@ LAST_ADDRESS = 1 << 62
 HOST_GAP = 0x9_E377_9B00
 HEAP_GAP = 0x9E_3700
 UNWRITTEN_BYTE = 0xCD
+HUGE_SIZE = 4 << 20
 
 Regions = Pointer[Region]
 
@@ -44,6 +46,8 @@ def allocate(memory: Memory, size: int, space: int, from_heap: bool) -> Region:
         free(reinterpret(Address, region))
         free(data)
         return none
+    if size >= HUGE_SIZE:
+        prefer_huge_pages(reinterpret(int, data), size)
     gap = HEAP_GAP if from_heap else HOST_GAP
     region.start = max(memory.next_address, FIRST_ADDRESS) + gap
     region.size = size

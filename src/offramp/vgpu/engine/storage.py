@@ -14,9 +14,16 @@ from offramp.vgpu.engine.state import Launch, Problem, Slab
 ALIGNMENT = 64
 SLAB_SIZE = 32 << 20
 SMALL_PAGES_SIZE = 1 << 20
+PAGE_SIZE = constants.PAGESIZE
 PROTECTION = constants.PROT_READ | constants.PROT_WRITE
 PRIVATE_PAGES = constants.MAP_PRIVATE | constants.MAP_ANONYMOUS
 HUGE_PAGES = getattr(constants, "MADV_HUGEPAGE", constants.MADV_NORMAL)
+
+
+@native(inline=True)
+def prefer_huge_pages(address: int, size: int) -> None:
+    start = (address + PAGE_SIZE - 1) & -PAGE_SIZE
+    madvise(start, address + size - start, HUGE_PAGES)
 
 
 @native
@@ -30,7 +37,7 @@ def _take(launch: Launch, slabs: Pointer[Slab], size: int, is_dense: bool) -> in
             launch.stopped = True
             return 0
         if is_dense and slab:
-            madvise(address, slab_size, HUGE_PAGES)
+            prefer_huge_pages(address, slab_size)
         slab = reinterpret(Slab, address)
         slab.previous = slabs[0]
         slab.size = slab_size

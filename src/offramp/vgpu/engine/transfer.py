@@ -32,9 +32,10 @@ def _load_whole_warp(kind: Any, size: int, warp: Warp, register: int, shift: int
 def load(warp: Warp, lanes: int, shift: int, pitch: int) -> None:
     instruction = warp.instruction
     mode = instruction.mode
-    size, width, signed = mode.size, mode.register_size, mode.signed
-    is_plain = lanes == ALL_LANES and pitch == 0 and size == width
+    size, signed = mode.size, mode.signed
     for element in range(mode.count):
+        width = mode.register_sizes[element]
+        is_plain = lanes == ALL_LANES and pitch == 0 and size == width
         register, start = place_of(warp.frame, instruction.operands[element]), shift + element * size
         if is_plain and size == 4:
             _load_whole_warp(Singles, 4, warp, register, start)
@@ -63,8 +64,9 @@ def _store_element(warp: Warp, lanes: int, register: int, size: int, width: int,
 def store(warp: Warp, lanes: int, shift: int, pitch: int) -> int:
     """Gives the lanes that changed memory."""
     instruction = warp.instruction
-    size, width, changed = instruction.mode.size, instruction.mode.register_size, 0
+    size, changed = instruction.mode.size, 0
     for element in range(instruction.mode.count):
+        width = instruction.mode.register_sizes[element]
         register, start = place_of(warp.frame, instruction.operands[element]), shift + element * size
         if size == 4:  # a constant size makes a loop of its own
             changed |= _store_element(warp, lanes, register, 4, width, start, pitch)

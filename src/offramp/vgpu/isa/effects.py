@@ -121,7 +121,7 @@ PRIVATE_ROWS = [
 ]
 
 
-def mode(row: Row, spelling: Spelling, register_size: int) -> Any:
+def mode(row: Row, spelling: Spelling, register_sizes: tuple[int, ...] = ()) -> Any:
     """The `Mode` that tells the engine what a spelling says."""
     kind = spelling.types[0] if spelling.types else None
     space = space_of(spelling)
@@ -132,7 +132,7 @@ def mode(row: Row, spelling: Spelling, register_size: int) -> Any:
         variant=row.variant or (_VARIANTS[named[0]] if named else Variant.NONE),
         size=kind.size if kind and spelling.opcode != "vote" else 0,
         count=spelling.vector,
-        register_size=register_size,
+        register_sizes=register_sizes,
         space=space,
         window=window(space),
         reach=_REACHES.get(spelling.choice(_REACHES), Reach.DEVICE if is_atomic else Reach.NONE),

@@ -58,12 +58,10 @@ class Form:
         if callable(meaning):
             return handlers.for_meaning(meaning, self.spelling, self.roles, widths), None
         if meaning not in ACCESSES:
-            return handlers.for_action(meaning), meaning and effects.mode(self.row, self.spelling, 0)
+            return handlers.for_action(meaning), meaning and effects.mode(self.row, self.spelling)
         (address_bits,) = (bits for role, bits in zip(self.roles, widths, strict=True) if "@" in role.marks)
-        data_bits = {bits for role, bits in zip(self.roles, widths, strict=True) if "@" not in role.marks}
-        if len(data_bits) > 1:
-            raise PTXError("the registers of a vector must be of one size")
-        return handlers.for_access(address_bits), effects.mode(self.row, self.spelling, data_bits.pop() // 8)
+        sizes = tuple(bits // 8 for role, bits in zip(self.roles, widths, strict=True) if "@" not in role.marks)
+        return handlers.for_access(address_bits), effects.mode(self.row, self.spelling, sizes)
 
 
 @functools.cache
