@@ -40,6 +40,6 @@ def assembler_errors(ptx, arch):
     ptxas = files(pytest.importorskip("nvidia.cuda_nvcc")) / "bin" / "ptxas"
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "module.ptx").write_text(ptx)
-        command = [ptxas, f"-arch={arch}", "-O0", "--compile-only", "module.ptx"]
+        command = [ptxas, f"-arch={arch}", "-O0", "module.ptx"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     return done.stderr or f"exit status {done.returncode}" if done.returncode else ""

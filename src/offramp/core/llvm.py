@@ -61,11 +61,8 @@ class Machine:
 
     @contextmanager
     def _module(self, text: str) -> Iterator[Any]:
-        with _lock, binding.create_context() as context, binding.parse_assembly(text, context) as module:
-            machine = _target_machine(self)
-            module.triple = self.triple
-            module.data_layout = str(machine.target_data)
-            module.verify()  # a fault of ours is then an exception, not an abort
+        machine = _target_machine(self)
+        with _parsed(text, machine) as module:
             tuning = binding.create_pipeline_tuning_options(self.opt)
             # Our own vectoriser has been there already.
             tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
@@ -85,6 +82,26 @@ def host(opt: int = 3) -> Machine:
 
 def nvptx(sm: int, ptx_version: int, opt: int = 3) -> Machine:
     return Machine(NVPTX_TRIPLE, f"sm_{sm}", f"+ptx{ptx_version}", opt)
+
+
+def portable_bitcode(text: str) -> bytes:
+    """An NVPTX module with its variables in registers. The usual passes would settle `__nvvm_reflect`'s answers."""
+    machine = _target_machine(Machine(NVPTX_TRIPLE, "", ""))
+    with _parsed(text, machine) as module:
+        passes = binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
+        return bytes(module.as_bitcode())
+
+
+@contextmanager
+def _parsed(text: str, machine: Any) -> Iterator[Any]:
+    with _lock, binding.create_context() as context, binding.parse_assembly(text, context) as module:
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
+        module.verify()  # a fault of ours is then an exception, not an abort
+        yield module
 
 
 class Library:

@@ -20,10 +20,10 @@ class ModuleText(NamedTuple):
 
 
 class ModuleWriter:
-    """The CPU's. `nvptx.KernelModuleWriter` changes what differs on a GPU."""
+    """The CPU's. The writers in `nvptx` change what differs on a GPU."""
 
     is_gpu = False
-    entry_convention = ""
+    entries_are_kernels = False
 
     def __init__(self, resolve: Resolve, triple: str) -> None:
         self.pause = 'call void asm sideeffect "yield", ""()'
@@ -41,7 +41,7 @@ class ModuleWriter:
         ]
 
     def write(self, entries: Sequence[ir.Function]) -> ModuleText:
-        symbols = [self._new_symbol(entry.name) for entry in entries]
+        symbols = [self.entry_symbol(entry.name) for entry in entries]
         for symbol, entry in zip(symbols, entries, strict=True):
             self._define(symbol, entry, is_entry=True)
         while self._pending:
@@ -50,8 +50,8 @@ class ModuleWriter:
         return ModuleText("\n".join([*self._parts, *metadata, ""]), [symbol[1:] for symbol in symbols], self._imports)
 
     def _define(self, symbol: str, function: ir.Function, is_entry: bool) -> None:
-        writer = FunctionWriter(self, function, is_kernel=is_entry and self.is_gpu)
-        linkage = self.entry_convention if is_entry else "internal"
+        writer = FunctionWriter(self, function, is_kernel=is_entry and self.entries_are_kernels)
+        linkage = "ptx_kernel" if writer.is_kernel else "" if is_entry else "internal"
         # Without real calls, runaway recursion would spin and not reach the limit of the stack.
         attributes = 'nounwind "disable-tail-calls"="true"' + " cold noinline" * function.options.cold
         header = f"define {linkage} {writer.signature(symbol)} {attributes} {self.begin_function(function)}"
@@ -60,6 +60,9 @@ class ModuleWriter:
     def begin_function(self, function: ir.Function) -> str:
         """The target's own attributes for it."""
         return '"prefer-vector-width"="512"'
+
+    def entry_symbol(self, name: str) -> str:
+        return self._new_symbol(name)
 
     def _new_symbol(self, name: str) -> str:
         symbol = self._symbols[object()] = f"@{identifier(name)}_{len(self._symbols)}"

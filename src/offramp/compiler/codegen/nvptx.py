@@ -11,12 +11,38 @@ from offramp.core.llvm import NVPTX_TRIPLE
 GLOBAL, SHARED = 1, 3
 
 
-class KernelModuleWriter(ModuleWriter):
+class _GpuModuleWriter(ModuleWriter):
     is_gpu = True
-    entry_convention = "ptx_kernel"
 
     def __init__(self, resolve: Resolve) -> None:
         super().__init__(resolve, NVPTX_TRIPLE)
+
+    def begin_function(self, function: ir.Function) -> str:
+        return "convergent"
+
+    def table(self, symbol: str, definition: str) -> str:
+        return self._variable(symbol, GLOBAL, definition)
+
+    def team_memory(self, size: int) -> str:
+        return self._variable(self._new_symbol("team"), SHARED, f"global [{size} x i8] undef, align 8")
+
+    def _variable(self, symbol: str, space: int, definition: str) -> str:
+        self._parts.append(f"{symbol} = internal addrspace({space}) {definition}")
+        return f"addrspacecast (ptr addrspace({space}) {symbol} to ptr)"
+
+
+class LibraryModuleWriter(_GpuModuleWriter):
+    """Its entries are functions that other modules call by name."""
+
+    def entry_symbol(self, name: str) -> str:
+        return f"@{name}"
+
+
+class KernelModuleWriter(_GpuModuleWriter):
+    entries_are_kernels = True
+
+    def __init__(self, resolve: Resolve) -> None:
+        super().__init__(resolve)
         self._nodes: dict[str, str] = {}
         self._subprogram = ""
         self._unit = ""
@@ -42,20 +68,10 @@ class KernelModuleWriter(ModuleWriter):
             f'distinct !DISubprogram(name: "{identifier(function.name)}", file: {file}, line: {function.span.line}, '
             f"type: {self._node('!DISubroutineType(types: !{})')}, spFlags: DISPFlagDefinition, unit: {self._unit})"
         )
-        return f"convergent !dbg {self._subprogram}"
+        return f"{super().begin_function(function)} !dbg {self._subprogram}"
 
     def location(self, span: Span) -> str:
         scope = self._node(
             f"!DILexicalBlockFile(scope: {self._subprogram}, file: {self._file(span)}, discriminator: 0)"
         )
         return f", !dbg {self._node(f'!DILocation(line: {span.line}, scope: {scope})')}"
-
-    def table(self, symbol: str, definition: str) -> str:
-        return self._variable(symbol, GLOBAL, definition)
-
-    def team_memory(self, size: int) -> str:
-        return self._variable(self._new_symbol("team"), SHARED, f"global [{size} x i8] undef, align 8")
-
-    def _variable(self, symbol: str, space: int, definition: str) -> str:
-        self._parts.append(f"{symbol} = internal addrspace({space}) {definition}")
-        return f"addrspacecast (ptr addrspace({space}) {symbol} to ptr)"
