@@ -149,7 +149,8 @@ GOOD = (ARRAY, np.int32(1), np.float32(1))
         (("kernel", 1, 1, ARRAY, 2**40, np.float32(1)), TypeError, "argument 1"),
         (("kernel", 1, 1, ARRAY, ARRAY, np.float32(1)), TypeError, "pointer"),
         (("kernel", 1, 1, [1, 2], *GOOD[1:]), TypeError, "list"),
-        (("kernel", 1, 1, ARRAY.astype(object), *GOOD[1:]), TypeError, "of numbers"),
+        (("kernel", 1, 1, ARRAY.astype(object), *GOOD[1:]), TypeError, "native numbers"),
+        (("kernel", 1, 1, ARRAY.astype(ARRAY.dtype.newbyteorder()), *GOOD[1:]), TypeError, "native numbers"),
     ],
 )
 def test_a_bad_launch_is_a_clear_error(launch, error, words):

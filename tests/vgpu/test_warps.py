@@ -102,6 +102,15 @@ def test_lanes_that_have_returned_are_not_waited_for(cuda, arch, run):
     assert run(cuda(source, arch), 96).tolist() == [8] * 8 + [32] * 32 + [0] * 56
 
 
+def test_nor_are_lanes_on_their_way_to_return(ptx, arch, run):
+    body = """
+        setp.lt.u32 %p0, %tid_x, 3; @%p0 bra WORK; bra.uni END;
+        WORK: vote.sync.ballot.b32 %r0, 1, -1; st.u32 [%mine], %r0;
+        END: ret;"""
+    for seed in range(6):
+        assert run(ptx(body, arch, seed=seed))[:4].tolist() == [7, 7, 7, 0]
+
+
 @pytest.mark.parametrize("options", [(), ("-G",)], ids=["optimised", "debug"])
 def test_a_value_from_an_absent_lane_may_be_ignored(cuda, arch, run, options):
     source = """

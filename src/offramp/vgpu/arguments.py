@@ -3,14 +3,14 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from offramp.vgpu.loader.frames import pack
 from offramp.vgpu.memory import DeviceMemory
-from offramp.vgpu.ptx.syntax import Function, Variable
+from offramp.vgpu.ptx.syntax import Function, Type, Variable
 
 
 @dataclass
@@ -93,28 +93,24 @@ class Arguments:
 
 
 def _as_bytes(value: object, parameter: Variable) -> bytes:
-    """An array gives a null pointer, for now. A Python number needs the parameter's type to say what it is."""
-    kind, is_scalar = parameter.type, parameter.size == parameter.type.size
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        value = np.uint64(0)
-        what = "an array, which goes as an 8-byte pointer,"
-    elif isinstance(value, np.generic):
-        what = f"a {value.dtype}"
-    elif isinstance(value, int) and is_scalar and kind.kind in "us":
-        value, what = np.dtype(f"{'i' if value < 0 else 'u'}{kind.size}").type(value), ""
-    elif isinstance(value, int | float) and is_scalar and kind.kind == "f":
-        value, what = np.dtype(f"f{kind.size}").type(value), ""
-    else:
+    kind = parameter.type if parameter.size == parameter.type.size else None  # an aggregate has only a size
+    scalar = _as_scalar(value, kind)
+    is_typed = kind is not None and kind.kind != "b" and scalar.dtype.kind != "V"
+    if scalar.nbytes != parameter.size or (is_typed and (scalar.dtype.kind == "f") != (parameter.type.kind == "f")):
+        given = "an array, which goes as a pointer," if isinstance(value, np.ndarray) else f"a {scalar.dtype}"
         raise TypeError(
-            f"pass a NumPy array of numbers, or a NumPy scalar for the .{kind}, not a {type(value).__name__}"
+            f"{given} does not match a parameter of {f'type .{kind}' if kind else f'{parameter.size} bytes'}"
         )
-    assert isinstance(value, np.generic)
-    is_other_kind = (
-        is_scalar and kind.kind != "b" and value.dtype.kind != "V" and (value.dtype.kind == "f") != (kind.kind == "f")
-    )
-    if value.nbytes != parameter.size or is_other_kind:
-        raise TypeError(
-            f"{what} does not match the parameter, which is "
-            + (f"a .{kind}" if is_scalar else f"{parameter.size} bytes")
-        )
-    return value.tobytes()
+    return scalar.tobytes()
+
+
+def _as_scalar(value: object, kind: Type | None) -> np.generic:
+    """An array gives a null pointer, to be filled in. A Python number takes the parameter's type, if it has one."""
+    if isinstance(value, np.ndarray) and value.dtype.isnative and not value.dtype.hasobject:
+        return np.uint64(0)
+    if isinstance(value, np.generic):
+        return value
+    if kind and isinstance(value, int | float) and kind.kind in ("usf" if isinstance(value, int) else "f"):
+        letter = "f" if kind.kind == "f" else "i" if value < 0 else "u"
+        return cast(np.generic, np.dtype(f"{letter}{kind.size}").type(value))
+    raise TypeError(f"pass a NumPy scalar, or an array of native numbers, not a {type(value).__name__}")

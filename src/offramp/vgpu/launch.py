@@ -89,11 +89,9 @@ class Run:
 
     def _check_sizes(self) -> None:
         tuning = self.kernel.tuning
+        most_threads = min(math.prod(tuning.get(".maxntid", [MAX_BLOCK_SIZE])), MAX_BLOCK_SIZE)
         limits = {
-            "threads in a block": (
-                self.threads,
-                min(math.prod(tuning.get(".maxntid", [MAX_BLOCK_SIZE])), MAX_BLOCK_SIZE),
-            ),
+            "threads in a block": (self.threads, most_threads),
             "blocks": (math.prod(self.grid), MAX_BLOCKS),
             "bytes of static shared memory": (self.static_shared, MAX_STATIC_SHARED),
             "bytes of dynamic shared memory": (self.dynamic_shared, self.settings.max_shared - self.static_shared),
@@ -115,7 +113,7 @@ class Run:
             while has_more:
                 with memory.held():
                     has_more = compiled(scheduler.run)(ctypes.addressof(launch), SLICE)
-                if finding.problem != Problem.UNINITIALIZED:  # what follows that is only a rehearsal
+                if finding.problem != Problem.UNINITIALIZED:  # a kernel that runs on after that gets no answers
                     answer_requests(launch, memory, reporter)
                 if finding.problem:
                     grace -= 1

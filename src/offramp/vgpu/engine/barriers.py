@@ -14,14 +14,14 @@ from offramp.vgpu.engine.paths import rejoin, resume
 from offramp.vgpu.engine.state import BARRIERS, VIEWS, Barrier, Path, Problem, Status, Warp
 from offramp.vgpu.engine.values import lane_bit, pop_lane, read_lane, read_predicate, write_lanes
 
+RESULT, NUMBER, THREADS, VOTE = range(4)  # the operands
+
 
 @native
 def reach_barrier(warp: Warp, path: Path) -> None:
     instruction, frame, lane = path.next, path.frame, trailing_zeros(path.lanes)
-    number, threads = (
-        read_lane(frame, instruction.operands[1], 4, lane),
-        read_lane(frame, instruction.operands[2], 4, lane),
-    )
+    number = read_lane(frame, instruction.operands[NUMBER], 4, lane)
+    threads = read_lane(frame, instruction.operands[THREADS], 4, lane)
     if number >= BARRIERS or threads % LANES or (threads == 0 and instruction.mode.variant == Variant.ARRIVE):
         fail(warp, lane, Problem.BAD_BARRIER, threads)
         return
@@ -35,7 +35,7 @@ def reach_barrier(warp: Warp, path: Path) -> None:
     warp.barrier_threads = threads
     warp.barrier_instruction = instruction
     warp.at_barrier |= path.lanes
-    warp.votes |= path.lanes & read_predicate(frame, instruction.operands[3])
+    warp.votes |= path.lanes & read_predicate(frame, instruction.operands[VOTE])
     path.status = Status.AT_BARRIER
     rejoin(warp, path)
     settle_barriers(warp, False)
@@ -66,9 +66,8 @@ def _arrive(warp: Warp) -> None:
         barrier.first_instruction = instruction
     other = barrier.first_instruction
     must_be_same = expected == 0 and barrier.expected == 0 and instruction.mode.aligned and other.mode.aligned
-    if (must_be_same and instruction != other) or (expected or warp.launch.warp_count) != (
-        barrier.expected or warp.launch.warp_count
-    ):
+    every = warp.launch.warp_count
+    if (must_be_same and instruction != other) or (expected or every) != (barrier.expected or every):
         warp.instruction = instruction
         _report_split(warp, lane, barrier.first_thread, other)
         return
@@ -122,10 +121,10 @@ def _let_go(warp: Warp, barrier: Barrier) -> None:
         path = warp.paths + index
         mode = path.next.mode
         if mode.variant == Variant.POPC:
-            write_lanes(path.frame, path.next.operands[0], 4, path.lanes, barrier.votes)
+            write_lanes(path.frame, path.next.operands[RESULT], 4, path.lanes, barrier.votes)
         elif mode.variant == Variant.AND or mode.variant == Variant.OR:
             holds = barrier.votes >= (barrier.threads if mode.variant == Variant.AND else 1)
-            write_lanes(path.frame, path.next.operands[0], 0, path.lanes, int(holds))
+            write_lanes(path.frame, path.next.operands[RESULT], 0, path.lanes, int(holds))
         resume(path)
     warp.at_barrier = 0
     warp.votes = 0

@@ -140,8 +140,8 @@ class Instruction(Struct):
     cost: int  # 0 for an instruction that the loader added
     mode: Mode
     site: int  # its index in the program
-    base: int  # the operand that an address starts from
-    offset: int  # added to that; or the address of a call's `Signature` or of a switch's table
+    base: int  # the operand that an address starts from; or the tracker of a shuffle's source
+    offset: int  # added to that; or a call's `Signature`, a switch's table, or the tracker of a shuffle's result
     barriers: int  # for a store, the barriers that it comes after; for a barrier, its own bit among those
     region_hint: int  # where in the table of allocations it last found its address
     operands: Annotated[Pointer[int], MAX_OPERANDS]

@@ -48,9 +48,8 @@ def reach_collective(warp: Warp, path: Path) -> None:
         warp.members[lane] = members
         warp.offers[lane] = read_lane(frame, instruction.operands[VALUE], mode.size, lane)
     if _is_shuffle(mode):
-        warp.undefined_offers = (
-            warp.undefined_offers & ~path.lanes | read_predicate(frame, instruction.base) & path.lanes
-        )
+        warp.undefined_offers &= ~path.lanes
+        warp.undefined_offers |= path.lanes & read_predicate(frame, instruction.base)
     path.status = Status.AT_COLLECTIVE
     if warp.launch.rejoins or mode.variant == Variant.SYNC:
         rejoin(warp, path)

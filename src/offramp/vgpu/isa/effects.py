@@ -3,7 +3,6 @@
 Forms of one action have the same operands in the same places, so a form that lacks one marks it with `?`.
 """
 
-import ctypes
 from typing import Any
 
 from offramp.core.native import as_ctypes
@@ -43,24 +42,22 @@ _CTA = {"cta": Needs(20, 78)}
 
 
 def _access(syntax: str, types: str, operands: str, action: Action) -> Row:
-    return Row(
-        syntax, types, operands, action, modifier_needs=_ATOMIC_NEEDS if action == Action.ATOMIC else _MEMORY_NEEDS
-    )
+    needs = _ATOMIC_NEEDS if action == Action.ATOMIC else _MEMORY_NEEDS
+    return Row(syntax, types, operands, action, modifier_needs=needs)
 
 
 def _barriers(opcode: str, suffix: str, needs: Needs) -> list[Row]:
     """Operands: the result, the barrier, the count of threads and the vote."""
-    forms = [
-        ("sync", "", "=?u32 u32 {count} ?pred"),
-        ("red popc", "u32", "=T u32 {count} pred"),
-        ("red and|or", "pred", "=T u32 {count} pred"),
-    ]
-    counted = [
-        (name, types, operands.format(count=count)) for name, types, operands in forms for count in ("u32", "?u32")
-    ]
+    forms = [("arrive", "", "=?u32 u32 u32 ?pred")]
+    for count in ("u32", "?u32"):
+        forms += [
+            ("sync", "", f"=?u32 u32 {count} ?pred"),
+            ("red popc", "u32", f"=T u32 {count} pred"),
+            ("red and|or", "pred", f"=T u32 {count} pred"),
+        ]
     return [
         Row(f"{opcode} cta? {name} {suffix}", types, operands, Action.BARRIER, needs, _CTA)
-        for name, types, operands in [*counted, ("arrive", "", "=?u32 u32 u32 ?pred")]
+        for name, types, operands in forms
     ]
 
 
@@ -126,8 +123,9 @@ def mode(row: Row, spelling: Spelling, register_sizes: tuple[int, ...] = ()) -> 
     kind = spelling.types[0] if spelling.types else None
     space = space_of(spelling)
     is_atomic = row.meaning == Action.ATOMIC or spelling.has("volatile")
+    is_full_fence = row.meaning == Action.FENCE and not spelling.has("acquire")
     named = sorted(spelling.modifiers & _VARIANTS.keys(), key="sync".__eq__)  # `.sync` only if there is no other
-    record: ctypes.Structure = as_ctypes(Mode)(
+    return as_ctypes(Mode)(
         action=row.meaning,
         variant=row.variant or (_VARIANTS[named[0]] if named else Variant.NONE),
         size=kind.size if kind and spelling.opcode != "vote" else 0,
@@ -139,10 +137,7 @@ def mode(row: Row, spelling: Spelling, register_sizes: tuple[int, ...] = ()) -> 
         signed=bool(kind and kind.kind == "s"),
         floating=bool(kind and kind.kind == "f"),
         acquires=spelling.opcode in ("ld", "atom"),
-        releases=spelling.has("release")
-        or spelling.has("acq_rel")
-        or (row.meaning == Action.FENCE and not spelling.has("acquire")),
+        releases=spelling.has("release") or spelling.has("acq_rel") or is_full_fence,
         aligned=spelling.is_aligned,
         unmasked=row.meaning == Action.COLLECTIVE and not spelling.has("sync"),
     )
-    return record

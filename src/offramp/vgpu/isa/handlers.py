@@ -13,7 +13,7 @@ from offramp.core import llvm
 from offramp.core.native import fields, sizeof
 from offramp.vgpu.engine import entry
 from offramp.vgpu.engine.access import access
-from offramp.vgpu.engine.code import ALL_LANES, LANES, Action, Instruction, Mode
+from offramp.vgpu.engine.code import LANES, Action, Instruction, Mode
 from offramp.vgpu.engine.state import Warp
 from offramp.vgpu.engine.undefined import track
 from offramp.vgpu.isa.lanes import U64, Code, Lanes, vector_type
@@ -23,6 +23,8 @@ from offramp.vgpu.ptx.syntax import PRED, Type
 _ROUNDING_MODES = {"rz": 0, "rp": 2, "rm": 3}  # as `llvm.set.rounding` numbers them
 _TO_NEAREST = 1
 _SIGNED = Type("s", 64)
+_SUMMARIES = {"lowest": ("smin", 2**63 - 1), "highest": ("smax", -(2**63)), "address_bits": ("or", 0)}
+_LARGEST_STRIDE = 2**31 - 1
 
 
 class _Handler(Code):
@@ -131,10 +133,9 @@ def for_meaning(meaning: Meaning, spelling: Spelling, roles: list[Role], widths:
             sources.append(code.load(place, role.type))
         else:
             sources.append(code.load(place, Type("u", width)).to(Type("u", role.type.bits)).view(role.type))
-    results = meaning(spelling, *sources)
-    for (place, kind, width), result in zip(
-        destinations, results if isinstance(results, tuple) else [results], strict=True
-    ):
+    computed = meaning(spelling, *sources)
+    results = computed if isinstance(computed, tuple) else (computed,)
+    for (place, kind, width), result in zip(destinations, results, strict=True):
         value = result.view(kind) if kind.kind != "f" else result.unsigned()
         code.store(place, value.to(value.type.resized(width)), active)
     if rounding:
@@ -150,9 +151,8 @@ def for_access(address_bits: int) -> int:
     active, narrow = code.guard(), Type("u", address_bits)
     code.branch("icmp ne i32 %active, 0", "some", "next")
     offset = code.broadcast(U64, code.get("%instruction", Instruction, "offset")).to(narrow)
-    window = code.broadcast(
-        _SIGNED, code.get(code.get("%instruction", Instruction, "mode", kind="ptr"), Mode, "window")
-    )
+    mode = code.get("%instruction", Instruction, "mode", kind="ptr")
+    window = code.broadcast(_SIGNED, code.get(mode, Mode, "window"))
     addresses = window + (code.load(code.place("base"), narrow) + offset).to(U64)
     code.put("addresses", str(addresses))
 
@@ -160,7 +160,7 @@ def for_access(address_bits: int) -> int:
     stride = code.let(f"sub i64 {second}, {first}")
     numbers = Lanes(code, _SIGNED, f"<{', '.join(f'i64 {lane}' for lane in range(LANES))}>")
     strides = code.broadcast(_SIGNED, stride)
-    is_even = addresses.equals(numbers * (strides & ALL_LANES >> 1) + code.broadcast(_SIGNED, first)) & active
+    is_even = addresses.equals(numbers * (strides & _LARGEST_STRIDE) + code.broadcast(_SIGNED, first)) & active
     code.branch(f"icmp eq i32 {code.let(f'bitcast {is_even} to i32')}, -1", "even", "uneven")
     for name, value in (("lowest", first), ("highest", last), ("stride", stride)):
         code.put(name, f"i64 {value}")
@@ -168,14 +168,9 @@ def for_access(address_bits: int) -> int:
     code.ask_engine("vgpu_access")
 
     code.do("uneven:")
-    for name, reduction, neutral in (
-        ("lowest", "smin", 2**63 - 1),
-        ("highest", "smax", -(2**63)),
-        ("address_bits", "or", 0),
-    ):
-        code.put(
-            name, f"i64 {code.let(f'call i64 @llvm.vector.reduce.{reduction}({active.choose(addresses, neutral)})')}"
-        )
+    for name, (reduction, neutral) in _SUMMARIES.items():
+        summary = code.let(f"call i64 @llvm.vector.reduce.{reduction}({active.choose(addresses, neutral)})")
+        code.put(name, f"i64 {summary}")
     code.put("stride", "i64 -1")
     code.ask_engine("vgpu_access")
     return code.address()

@@ -44,9 +44,17 @@ def lay_out(
     outermost = _components(entry, None, shuffle)
     if is_kernel:
         _mark_barriers(outermost)
-    # Lanes with nothing left to do but exit go first, so that a warp operation does not miss them.
-    exits = (Action.EXIT, Action.RETURN) if is_kernel else (Action.EXIT,)
-    return sorted(order(outermost, 0), key=lambda block: block.operations[0].form.action not in exits)
+    return _exits_first(order(outermost, 0), (Action.EXIT, Action.RETURN) if is_kernel else (Action.EXIT,))
+
+
+def _exits_first(blocks: list[BasicBlock], exits: tuple[Action, ...]) -> list[BasicBlock]:
+    """Lanes with nothing left to do but exit go first, so that a warp operation does not miss them."""
+    leaving: set[BasicBlock] = set()
+    for block in reversed(blocks):
+        action = block.operations[0].form.action
+        if action in exits or (action == Action.BRANCH and leaving.issuperset(block.successors)):
+            leaving.add(block)
+    return sorted(blocks, key=lambda block: block not in leaving)
 
 
 def _components(
