@@ -1,15 +1,10 @@
 """Running an expression in every lane of a warp, and handing PTX to NVIDIA's assembler."""
 
-import subprocess
-import tempfile
 import textwrap
 import time
-from importlib.resources import files
-from pathlib import Path
 
 import numpy as np
-import pytest
-from support import define
+from support import define, run_ptxas
 
 from offramp import gpu
 
@@ -37,9 +32,5 @@ def in_each_lane(expressions, x=LANES, dtype=np.int64):
 
 def assembler_errors(ptx, arch):
     """What ptxas has against some PTX; "" if it takes it."""
-    ptxas = files(pytest.importorskip("nvidia.cuda_nvcc")) / "bin" / "ptxas"
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "module.ptx").write_text(ptx)
-        command = [ptxas, f"-arch={arch}", "-O0", "module.ptx"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    return done.stderr or f"exit status {done.returncode}" if done.returncode else ""
+    result = run_ptxas(ptx, arch, "-O0")
+    return result.stderr or f"exit status {result.returncode}" if result.returncode else ""

@@ -100,11 +100,15 @@ def marked_text(error):
     return line[carets.index("^") : len(carets)]
 
 
-def assemble(ptx, arch):
-    """What NVIDIA's assembler reports. It must accept the text."""
+def run_ptxas(ptx, arch, *options):
     package = pytest.importorskip("nvidia.cuda_nvcc")
     ptxas = next(Path(folder, "bin", "ptxas") for folder in package.__path__)
-    command = [ptxas, "--verbose", f"--gpu-name={arch}", f"--output-file={os.devnull}", "-"]
-    result = subprocess.run(command, input=ptx, capture_output=True, text=True)
+    command = [ptxas, *options, f"--gpu-name={arch}", f"--output-file={os.devnull}", "-"]
+    return subprocess.run(command, input=ptx, capture_output=True, text=True)
+
+
+def assemble(ptx, arch):
+    """What NVIDIA's assembler reports. It must accept the text."""
+    result = run_ptxas(ptx, arch, "--verbose")
     assert result.returncode == 0, result.stderr
     return result.stderr + result.stdout

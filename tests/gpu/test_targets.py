@@ -29,6 +29,8 @@ GUARDS = {
     "else": "if gpu.arch() < 70 or gpu.ptx_version() < 60:\n    out[i] = 0\nelse:\n    USE",
     "after a test": "if i > 0 and gpu.arch() >= 70:\n    USE",
     "after a load": "ok = i > 0 and x[i] > 0 and not gpu.arch() < 70\nif ok:\n    USE",
+    "local after a test": "sm = gpu.arch()\nif x[i] > 0 and sm >= 70:\n    USE",
+    "after a number": "ok = x[i] and gpu.arch() >= 70\nif ok:\n    USE",
     "before a load": "if not (gpu.arch() < 70 or x[i] > 0):\n    USE",
     "joined": "ok = False\nif x[i]:\n    ok = gpu.arch() >= 70\nif ok:\n    USE",
     "in a loop": "sm = gpu.arch()\nfor k in range(x[i]):\n    if sm < 70:\n        continue\n    USE",

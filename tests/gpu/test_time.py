@@ -45,3 +45,16 @@ def test_a_bad_length_is_pythons_error(device):
     f = kernel("time.sleep(x[0])", threads=1)
     errors = [check(f, LANES, np.array([length])) for length in (-1.0, math.nan, math.inf)]
     assert list(map(type, errors)) == [ValueError, ValueError, OverflowError]
+
+
+def test_a_loop_that_sleeps_is_not_too_short_for_threads():
+    f = define(
+        """
+        def f(n):
+            with omp("parallel for"):
+                for i in range(n):
+                    time.sleep(0.001)
+    """,
+        time=time,
+    )
+    assert "threads take chunks" in f.explain(4)

@@ -28,7 +28,7 @@ def seconds() -> float:
     return nanoseconds() / BILLION
 
 
-@native
+@native(inline=True)  # so that the passes see a loop of unknown length, which is worth threads
 def sleep(duration: int) -> None:
     """Lasts at least so many nanoseconds. Any one nap may end early, so the clock decides."""
     start = nanoseconds()

@@ -38,12 +38,14 @@ def simplify(body: ir.Body, results: Iterable[Var] = ()) -> ir.Body:
     return remove_dead_code(_Propagator().body(body), results)
 
 
-def _implied(condition: Expr, holds: bool) -> Facts:
-    """What a condition's truth or falsehood says about the bools in it."""
+def _implied(condition: Expr, holds: bool) -> dict[Var, Const]:
+    """What a condition's truth or falsehood says about the bools and integers in it."""
     match condition:
         case Var() if condition.type.kind == "b":
             return {condition: constant(holds, condition.type)}
-        case Op("convert", (inner,)):
+        case Op("ne", (Var() as number, Const() as other)) if number.type.kind in "iu" and not holds:
+            return {number: other}
+        case Op("convert", (inner,)) if inner.type.kind == "b":
             return _implied(inner, holds)
         case Op("xor", (inner, Const(flips))) if inner.type.kind == "b":
             return _implied(inner, holds != flips)
@@ -51,8 +53,8 @@ def _implied(condition: Expr, holds: bool) -> Facts:
 
 
 def _decided(value: Expr) -> Expr:
-    """A constant for a bool that has one value whatever its parts have, as `n > 0 and False` does; or else the bool."""
-    if not (isinstance(value, Op) and value.type.kind == "b" and effects.mentions(value, "select")):
+    """The constant that a value is whatever its parts are, as `n > 0 and False` is; failing that, the value."""
+    if not (isinstance(value, Op) and value.type.kind in "biu" and effects.mentions(value, "select")):
         return value
     if value.name != "select":
         folded = value.with_operands(tuple(map(_decided, value.operands)))
@@ -61,6 +63,11 @@ def _decided(value: Expr) -> Expr:
         arms = [substitute(arm, _implied(condition, holds)) for arm, holds in zip(arms, (True, False), strict=True)]
         folded = value.with_operands(tuple(map(_decided, (condition, *arms))))
     return folded if isinstance(folded, Const) else value
+
+
+def _is_same_number(value: Expr | None, number: Const) -> bool:
+    """One may be Python's and the other NumPy's."""
+    return isinstance(value, Const) and Const(value.value, number.type) == number
 
 
 class _Propagator:
@@ -133,7 +140,7 @@ class _Propagator:
         self._forget(assigned)
         for variable in assigned if ends else ():
             value = ends[0].get(variable)
-            if isinstance(value, Const) and all(end.get(variable) == value for end in ends):
+            if isinstance(value, Const) and all(_is_same_number(end.get(variable), value) for end in ends):
                 self._known[variable] = value
 
     def _if(self, branch: ir.If) -> ir.Body:
@@ -141,8 +148,13 @@ class _Propagator:
             return self.body(branch.then if condition.value else branch.otherwise)
         before, arms, ends = self._known, [], []
         for arm, holds in ((branch.then, True), (branch.otherwise, False)):
-            self._known = before | _implied(condition, holds)
+            self._known = before.copy()
             arms.append(self.body(arm))
+            # This tells that `x and False` is false. Inside the arm it would do harm, making `a[i]` into `a[0]`.
+            for tested, value in _implied(condition, holds).items():
+                copies = [copy for copy in self._copies.get(tested, ()) if self._known.get(copy) is tested]
+                if copies and tested not in walk.assigned(arm):
+                    self._known |= {copy: constant(value.value, copy.type) for copy in copies}
             ends += [] if walk.never_ends(arms[-1]) else [self._known]
         self._known, branch = before, replace(branch, then=arms[0], otherwise=arms[1])
         self._join(branch, ends)
