@@ -69,7 +69,7 @@ class Captures:
 
     def attribute(self, thing: Any, name: str) -> Value:
         if not isinstance(thing, ModuleType):
-            is_fixed = isinstance(thing, str | np.dtype | np.finfo | np.iinfo)
+            is_fixed = isinstance(thing, str | np.dtype | np.finfo | np.iinfo | np.ufunc)
             return from_python(fetch(thing, name)) if is_fixed else self._read(thing, name)
         if thing.__name__.partition(".")[0] in _UNCHANGING_PACKAGES:
             return from_python(fetch(thing, name))
