@@ -32,7 +32,7 @@ def _vector_loop(loop: ir.For) -> ir.Body:
     for partial, how in loop.accumulators:
         out.assign(vectorizer.variable(partial), identity(how, Vector(partial.scalar, lanes)))
     start, stop = out.snapshot(convert(loop.start, INT)), out.snapshot(convert(loop.stop, INT))
-    rest = out.variable((op("max", stop, start) - start) & (lanes - 1))
+    rest = out.once((op("max", stop, start) - start) & (lanes - 1))
     with out.into([]) as whole:
         vectorizer.iteration(loop.body, vectorizer.all_lanes, partials)
     out.emit(ir.For(loop.counter, start, stop - rest, whole, Const(lanes), lanes=lanes))
