@@ -124,23 +124,16 @@ def fill(array: Any, value: Any) -> None:
 
 
 @native(inline=True)
-def fold_into(total: Any, partial: Any, operator: str | None) -> None:
-    """Combines two arrays of one shape, element by element; with no operator, copies."""
+def fold_into(total: Any, partial: Any, operator: str) -> None:
+    """Combines two arrays of one shape, element by element."""
     if total.ndim == 0:
-        total[()] = partial[()] if operator is None else combine(operator, total[()], partial[()])
+        total[()] = combine(operator, total[()], partial[()])
         return
     for position in range(len(total)):
         if total.ndim > 1:
             fold_into(total[position], partial[position], operator)
-        elif operator is None:
-            total[position] = partial[position]
         else:
             total[position] = combine(operator, total[position], partial[position])
-
-
-@native(inline=True)
-def copy_into(destination: Any, source: Any) -> None:
-    fold_into(destination, source, None)
 
 
 @native(inline=True)

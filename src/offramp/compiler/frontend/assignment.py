@@ -2,12 +2,18 @@
 
 import ast
 
-from offramp.compiler.frontend import creation, expressions, operators, subscripts
+from offramp.compiler.frontend import expressions
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.numpy import stores
+from offramp.compiler.frontend.numpy.broadcasting import as_lazy
+from offramp.compiler.frontend.numpy.indexing import Selection
+from offramp.compiler.frontend.numpy.lazy import Operand, is_array
+from offramp.compiler.frontend.numpy.nests import materialised
 from offramp.compiler.frontend.scope import Scope
-from offramp.compiler.frontend.sequences import Sequence
+from offramp.compiler.frontend.sequences import Sequence, array_item
 from offramp.compiler.frontend.subscripts import Place
 from offramp.compiler.frontend.values import Static, Value, as_tuple, describe, map_leaves, type_of
-from offramp.compiler.ir.types import Array, Scalar
+from offramp.compiler.ir.types import Array
 from offramp.compiler.ir.values import Const, Expr, shape
 
 # What `x op= y` may be under each reduction. Anything else would not give the serial answer.
@@ -23,7 +29,14 @@ _UPDATES: dict[str, tuple[type[ast.operator], ...]] = {
 
 
 def lower_assignment(scope: Scope, targets: list[ast.expr], node: ast.expr) -> None:
-    assign_all(scope, targets, expressions.lower(scope, node))
+    match targets:
+        case [ast.Subscript() as target]:  # an expression of arrays can go straight into its place
+            held = [expressions.lower_lazily(scope, node)]
+            with scope.at(target):
+                destination = expressions.then(scope, held, target, expressions.reference)
+                _store(scope, target, destination, held[0])
+        case _:
+            assign_all(scope, targets, expressions.lower(scope, node))
 
 
 def assign_all(scope: Scope, targets: list[ast.expr], value: Value) -> None:
@@ -47,14 +60,24 @@ def _assign(scope: Scope, target: ast.expr, value: Value) -> None:
                 _store(scope, target, expressions.reference(scope, target), value)
 
 
-def _store(scope: Scope, target: ast.expr, destination: Value | Place, value: Value) -> None:
-    match destination, value:
-        case Place() as place, _:
-            place.store(scope.emit, value)
-        case Expr(type=Array()) as view, Expr(type=Scalar()) if isinstance(target, ast.Subscript):
-            creation.fill(scope.emit, view, value)
+def _store(scope: Scope, target: ast.expr, destination: Value | Place | Selection, value: Operand) -> None:
+    emit = scope.emit
+    match destination:
+        case Place():
+            destination.store(emit, _as_one_value(emit, value))
+        case Selection():
+            destination.write(emit, value)
+        case Expr(type=Array()) if isinstance(target, ast.Subscript):
+            stores.assign(emit, destination, value)
         case _:
-            raise scope.emit.error("only an array's elements can be assigned", "write a loop, or use a variable")
+            raise emit.error("only an array's elements can be assigned", "index the array, or use a variable")
+
+
+def _as_one_value(emit: Emitter, value: Operand) -> Value:
+    """An array with no axes stands for its element."""
+    if is_array(value) and not (values := as_lazy(emit, value)).ndim:
+        return values.at(emit, ())
+    return materialised(emit, value)
 
 
 def _unpack(scope: Scope, parts: list[ast.expr], value: Value) -> tuple[Value, ...]:
@@ -66,10 +89,10 @@ def _unpack(scope: Scope, parts: list[ast.expr], value: Value) -> tuple[Value, .
             return (*items[: stars[0]], items[stars[0] : end], *items[end:])
         case tuple() as items if len(items) == len(parts):
             return items
-        case Expr(type=Array(ndim=1)) as array if not stars:
+        case Expr(type=Array(ndim=ndim)) as array if ndim and not stars:
             length = shape(array)[0]
             emit.require(length.equals(len(parts)), ValueError, f"cannot unpack {{}} values into {len(parts)}", length)
-            return tuple(subscripts.Place(array, (Const(position),)).load(emit) for position in range(len(parts)))
+            return tuple(array_item(emit, array, Const(position)) for position in range(len(parts)))
     raise emit.error(f"cannot unpack {describe(type_of(value))} into {len(parts)} names", "match the two sides")
 
 
@@ -78,10 +101,16 @@ def update(scope: Scope, node: ast.AugAssign) -> None:
     _check_fits_reduction(scope, target, node.op)
     with scope.at(target):
         place = scope.read(target.id) if isinstance(target, ast.Name) else expressions.reference(scope, target)
-        old = place.load(emit) if isinstance(place, Place) else place
-    new = operators.binary(emit, node.op, old, expressions.lower(scope, node.value))
-    if isinstance(target, ast.Name):
-        _assign(scope, target, new)
+        held = [expressions.contents(scope, place)]
+    operand = expressions.then(scope, held, node.value, expressions.lower_lazily)
+    new = expressions.operate(scope, node.op, held[0], operand)
+    if isinstance(place, Expr) and is_array(place) and not isinstance(target, ast.Attribute):
+        stores.output(emit, place, new)
+    elif isinstance(place, Selection):
+        old = as_lazy(emit, held[0])
+        place.write(emit, stores.as_output(emit, new, old.shape, old.element))
+    elif isinstance(target, ast.Name):
+        _assign(scope, target, materialised(emit, new))
     else:
         _store(scope, target, place, new)
 

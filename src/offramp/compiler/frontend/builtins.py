@@ -9,7 +9,7 @@ from offramp.compiler.frontend import conversions, operators
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.registry import implements
 from offramp.compiler.frontend.values import NONE, Static, Value, as_tuple, describe, from_python, leaves, type_of
-from offramp.compiler.ir.build import extreme
+from offramp.compiler.ir.build import all_of, extreme
 from offramp.compiler.ir.types import BOOL, FLOAT, INT, Array
 from offramp.compiler.ir.values import ZERO, Const, Expr, convert, op, shape
 from offramp.devlib import numbers
@@ -58,15 +58,25 @@ def _sum(emit: Emitter, items: Value, /, start: Value = ZERO) -> Expr:
     return functools.reduce(functools.partial(operators.arithmetic, emit, "+"), terms)
 
 
+def _truths(emit: Emitter, items: Value) -> list[Expr]:
+    if not isinstance(items := as_tuple(items), tuple):
+        raise emit.error(f"cannot loop over {describe(type_of(items))}", "pass a tuple or an array")
+    return [conversions.truth(emit, item) for item in items]
+
+
+implements(all)(lambda emit, items, /: all_of(_truths(emit, items)))
+implements(any)(lambda emit, items, /: ~all_of([~truth for truth in _truths(emit, items)]))
+
+
 @implements(round)
-def _round(emit: Emitter, number: Value, ndigits: Value = NONE) -> Expr:
+def rounded(emit: Emitter, number: Value, ndigits: Value = NONE) -> Expr:
     x = emit.number(number, "the argument")
     if ndigits == NONE:
         return conversions.cast(emit, op("rint", x) if x.type.kind == "f" else x, INT)
     digits = conversions.integer(emit, ndigits, "the number of digits")
     if x.type.kind != "f":
-        rounded = emit.compute(numbers.round_integer, convert(x, INT), digits)
-        return rounded if x.scalar.weak else conversions.cast(emit, rounded, x.scalar)
+        nearest = emit.compute(numbers.round_integer, convert(x, INT), digits)
+        return nearest if x.scalar.weak else conversions.cast(emit, nearest, x.scalar)
     emit.require(op("abs", digits) <= 22, ValueError, "round takes at most 22 digits, not {}", digits)
     return convert(emit.compute(numbers.round_float, x, digits, Const(x.type == FLOAT, BOOL)), x.type)
 

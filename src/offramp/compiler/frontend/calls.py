@@ -3,13 +3,17 @@
 import functools
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from offramp.compiler.frontend import builtins, conversions, creation, intrinsics, mathematics, primitives, sequences  # noqa: F401
 from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.numpy import constructors, indexing, products, reductions, shapes, sorting, ufuncs  # noqa: F401
+from offramp.compiler.frontend.numpy.lazy import Operand, is_array
+from offramp.compiler.frontend.numpy.nests import materialised
+from offramp.compiler.frontend.numpy.table import ArrayHandler, array_handler_for
 from offramp.compiler.frontend.pointers import annotated_type
 from offramp.compiler.frontend.registry import handler_for
 from offramp.compiler.frontend.scope import Scope
@@ -22,11 +26,43 @@ from offramp.core.standards import Standard
 _signature = functools.lru_cache(maxsize=1024)(inspect.signature)
 
 
-def call(scope: Scope, callee: Value, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
+def call(scope: Scope, callee: Value, arguments: Sequence[Operand], keywords: Mapping[str, Operand]) -> Operand:
     emit = scope.emit
     if not isinstance(callee, Static):
         raise emit.error(f"{describe(type_of(callee))} cannot be called", "index it with [...], if it is an array")
-    function = callee.value
+    handler = _array_handler(callee.value)
+    if handler and (not handler_for(callee.value) or any(map(is_array, (*arguments, *keywords.values())))):
+        _bind(emit, callee, handler, (emit, *arguments), keywords)
+        return handler(emit, *arguments, **keywords)
+    values = tuple(materialised(emit, argument) for argument in arguments)
+    return _call_with_values(scope, callee, values, {name: materialised(emit, x) for name, x in keywords.items()})
+
+
+def _array_handler(function: Any) -> ArrayHandler | None:
+    return array_handler_for(function) or (_lifted(function) if isinstance(function, np.ufunc) else None)
+
+
+@functools.cache
+def _lifted(ufunc: np.ufunc) -> ArrayHandler:
+    return functools.partial(ufuncs.apply, ufunc)
+
+
+def takes_lists(callee: Value) -> bool:
+    """Whether a list means to this function what a tuple does."""
+    return isinstance(callee, Static) and bool(_array_handler(callee.value) or _is_from_numpy(callee.value))
+
+
+def _is_from_numpy(function: Any) -> bool:
+    home = getattr(function, "__objclass__", function)  # a method's class
+    return (getattr(home, "__module__", None) or "").partition(".")[0] == "numpy"
+
+
+def _manual(function: Any) -> str:
+    return "docs/numpy.md" if _is_from_numpy(function) else "docs/language.md"
+
+
+def _call_with_values(scope: Scope, callee: Static, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
+    emit, function = scope.emit, callee.value
     if handler := handler_for(function):
         _bind(emit, callee, handler, (emit, *arguments), keywords)
         return handler(emit, *arguments, **keywords)
@@ -39,11 +75,12 @@ def call(scope: Scope, callee: Value, arguments: tuple[Value, ...], keywords: di
     raise _unsupported(emit, callee)
 
 
-def array_method(emit: Emitter, name: str) -> Value:
-    method = getattr(np.ndarray, name, None)
-    if not handler_for(method):
-        raise emit.error(f"the array method '{name}' is not supported", "write it as a loop")
-    return Static(method)
+def method(emit: Emitter, owner: type, name: str) -> Value:
+    """A method of arrays or of ufuncs, as a function whose first argument is the object."""
+    function = getattr(owner, name, None)
+    if not (handler_for(function) or array_handler_for(function)):
+        raise emit.error(f"the {owner.__name__} method '{name}' is not supported", "docs/numpy.md lists those that are")
+    return Static(function)
 
 
 def _cast(emit: Emitter, value: Value, scalar: Any) -> Expr:
@@ -56,7 +93,8 @@ def _bind(emit: Emitter, callee: Static, function: Callable[..., Any], arguments
     try:
         return _signature(function).bind(*arguments, **keywords)
     except TypeError as error:
-        fix = "docs/language.md lists the forms of built-in functions" if handler_for(callee.value) else "match its def"
+        is_ours = hasattr(callee.value, "__offramp__")
+        fix = "match its def" if is_ours else f"{_manual(callee.value)} lists the arguments that are supported"
         raise emit.error(f"this call to {describe(callee)} does not fit: {error}", fix) from None
 
 
@@ -91,7 +129,6 @@ def _unsupported(emit: Emitter, callee: Static) -> CompileError:
         return emit.error("a directive is a statement, not a value", 'write `with omp("..."):`')
     if function is print:
         return emit.error("print is a statement here, not a value", "call it on a line of its own")
-    package = (getattr(function, "__module__", None) or "").partition(".")[0]
-    if inspect.isfunction(function) and package != "numpy":
+    if inspect.isfunction(function) and not _is_from_numpy(function):
         return emit.error(f"{name} is a plain Python function, which compiled code cannot call", "put @jit on it")
-    return emit.error(f"{name} is not supported in compiled code", "docs/language.md lists the functions that are")
+    return emit.error(f"{name} is not supported in compiled code", f"{_manual(function)} lists the functions that are")

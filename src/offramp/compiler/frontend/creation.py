@@ -6,22 +6,17 @@ import numpy as np
 
 from offramp.compiler.frontend import conversions
 from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.numpy import lazy, nests
+from offramp.compiler.frontend.numpy.table import element_type
 from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.registry import implements
-from offramp.compiler.frontend.values import NONE, Static, Value, as_tuple, describe, scalar_type, type_of
-from offramp.compiler.ir.types import FLOAT64, INT, INT64, Array, Scalar
+from offramp.compiler.frontend.values import NONE, Static, Value, as_tuple, describe, type_of
+from offramp.compiler.ir.types import FLOAT64, INT, INT64, Array
 from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Expr, shape
 from offramp.devlib import arrays
 
 MAX_RANK = 64  # NumPy's own limit
 _C_ORDER = Static("C")
-
-
-def _element(emit: Emitter, dtype: Value, default: Scalar) -> Scalar:
-    scalar = default if dtype == NONE else scalar_type(dtype.value) if isinstance(dtype, Static) else None
-    if scalar is None:
-        raise emit.error(f"{describe(type_of(dtype))} is not a supported dtype", "use bool, an integer or a float type")
-    return scalar.strong
 
 
 def _array(emit: Emitter, value: Value) -> Expr:
@@ -40,7 +35,7 @@ def empty(emit: Emitter, shape: Value, dtype: Value = NONE, order: Value = _C_OR
         raise emit.error(f"an array has at most {MAX_RANK} dimensions", "use fewer")
     if order not in (_C_ORDER, Static("F")):
         raise emit.error("the order must be 'C' or 'F'", "pass one of those")
-    return emit.compute(arrays.empty, sizes, Static(_element(emit, dtype, FLOAT64).dtype), order, zeroed)
+    return emit.compute(arrays.empty, sizes, Static(element_type(emit, dtype, FLOAT64).dtype), order, zeroed)
 
 
 @implements(np.zeros)
@@ -50,14 +45,14 @@ def _zeros(emit: Emitter, shape: Value, dtype: Value = NONE, order: Value = _C_O
 
 @implements(np.ones)
 def _ones(emit: Emitter, shape: Value, dtype: Value = NONE, order: Value = _C_ORDER) -> Expr:
-    return full(emit, shape, ONE, Static(_element(emit, dtype, FLOAT64).dtype), order)
+    return full(emit, shape, ONE, Static(element_type(emit, dtype, FLOAT64).dtype), order)
 
 
 @implements(np.full)
 def full(emit: Emitter, shape: Value, fill_value: Value, dtype: Value = NONE, order: Value = _C_ORDER) -> Expr:
     number = emit.number(fill_value, "the fill value")
-    array = empty(emit, shape, Static(_element(emit, dtype, number.scalar).dtype), order)
-    emit.call(arrays.fill, array, conversions.cast(emit, number, array.scalar))
+    array = empty(emit, shape, Static(element_type(emit, dtype, number.scalar).dtype), order)
+    nests.write(emit, array, lazy.of_number(emit.once(conversions.cast(emit, number, array.scalar))))
     return array
 
 
@@ -65,7 +60,7 @@ def _like(emit: Emitter, prototype: Value, dtype: Value) -> tuple[Value, Value, 
     """The shape, dtype and order of an array modelled on another."""
     model = _array(emit, prototype)
     is_fortran = model.array.ndim > 1 and model.array.unit_axis == 0
-    return shape(model), Static(_element(emit, dtype, model.scalar).dtype), Static("F" if is_fortran else "C")
+    return shape(model), Static(element_type(emit, dtype, model.scalar).dtype), Static("F" if is_fortran else "C")
 
 
 @implements(np.empty_like)
@@ -91,30 +86,20 @@ def full_like(emit: Emitter, a: Value, fill_value: Value, dtype: Value = NONE) -
 
 @implements(np.copy)
 def copy(emit: Emitter, a: Value) -> Expr:
-    duplicate = empty_like(emit, a)
-    emit.call(arrays.copy_into, duplicate, a)
-    return duplicate
+    array = _array(emit, a)
+    return nests.computed(emit, lazy.of_array(array), nests.memory_order(array))
 
 
 @implements(np.ndarray.copy)
 def _copy_method(emit: Emitter, array: Expr, /) -> Expr:
-    duplicate = empty(emit, shape(array), Static(array.scalar.dtype))
-    emit.call(arrays.copy_into, duplicate, array)
-    return duplicate
-
-
-@implements(np.ndarray.fill)
-def fill(emit: Emitter, array: Expr, value: Value, /) -> Value:
-    element = conversions.to_element(emit, emit.number(value, "the value"), array.scalar)
-    emit.require(TRUE if array.array.writable else FALSE, ValueError, "assignment destination is read-only")
-    return emit.call(arrays.fill, array, element) if array.array.writable else NONE
+    return nests.computed(emit, lazy.of_array(array), range(array.array.ndim))
 
 
 @implements(np.arange)
 def _arange(emit: Emitter, start: Value, stop: Value = NONE, step: Value = ONE, dtype: Value = NONE) -> Expr:
     given = [emit.number(x, "a bound") for x in ((ZERO, start, step) if stop == NONE else (start, stop, step))]
     common = functools.reduce(promote, [number.scalar.strong for number in given], INT64)
-    element = _element(emit, dtype, common)
+    element = element_type(emit, dtype, common)
     bounds = [emit.once(conversions.cast(emit, number, common if common.kind == "f" else INT)) for number in given]
     emit.require(bounds[2].differs(0), ZeroDivisionError, "the step of arange is zero")
     return emit.compute(arrays.arange, *bounds, Static(element.dtype))

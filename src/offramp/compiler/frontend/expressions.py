@@ -1,11 +1,19 @@
 """Python expressions to values. Whatever touches memory, calls or may fail is emitted as a statement on the way."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
 
 from offramp.compiler.frontend import calls, conversions, operators, subscripts
 from offramp.compiler.frontend.captures import ABSENT
 from offramp.compiler.frontend.emitter import Unreachable
+from offramp.compiler.frontend.numpy import reductions, ufuncs
+from offramp.compiler.frontend.numpy.broadcasting import as_array
+from offramp.compiler.frontend.numpy.indexing import Selection
+from offramp.compiler.frontend.numpy.lazy import Lazy, Operand, is_array
+from offramp.compiler.frontend.numpy.nests import materialised
 from offramp.compiler.frontend.scope import Scope
 from offramp.compiler.frontend.subscripts import Key, Place, Slice
 from offramp.compiler.frontend.values import (
@@ -21,9 +29,12 @@ from offramp.compiler.frontend.values import (
     variables_in,
 )
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.types import Array, Scalar
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.types import Scalar
 from offramp.compiler.ir.values import FALSE, Const, Expr, select
 from offramp.core.errors import did_you_mean
+
+T = TypeVar("T")
 
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.List: ("a list", "use a tuple or a NumPy array"),
@@ -42,16 +53,74 @@ _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
 
 def lower(scope: Scope, node: ast.expr) -> Value:
     with scope.at(node):
-        result = _lower(scope, node)
-        return result.load(scope.emit) if isinstance(result, Place) else result
+        return materialised(scope.emit, lower_lazily(scope, node))
 
 
-def reference(scope: Scope, node: ast.Subscript | ast.Attribute) -> Value | Place:
+def lower_lazily(scope: Scope, node: ast.expr) -> Operand:
+    """An expression of arrays may come back uncomputed. Lower any other with `then` while that is held."""
+    with scope.at(node):
+        return contents(scope, _lower(scope, node))
+
+
+def contents(scope: Scope, found: Operand | Place | Selection) -> Operand:
+    if isinstance(found, Selection):
+        return found.read(scope.emit)
+    return found.load(scope.emit) if isinstance(found, Place) else found
+
+
+def then(scope: Scope, held: list[Operand], node: ast.expr, evaluate: Callable[[Scope, Any], T]) -> T:
+    """Evaluates a node. If that may change arrays, the lazy values in `held` are first computed, in place."""
+    emit = scope.emit
+    if not any(isinstance(operand, Lazy) for operand in held):
+        return evaluate(scope, node)
+    with emit.into([]) as body:
+        result = evaluate(scope, node)
+    has_output = any(isinstance(part, ast.keyword) and part.arg == "out" for part in ast.walk(node))
+    if has_output or any(not call.function.options.library for call in walk.find(body, ir.Call)):
+        held[:] = [materialised(emit, operand) for operand in held]
+    emit.emit(*body)
+    return result
+
+
+def _operands(scope: Scope, nodes: Sequence[ast.expr], *first: Operand) -> list[Operand]:
+    """`first`, and then the values of these nodes."""
+    held = list(first)
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            held.extend(then(scope, held, node.value, _unpacked))
+        else:
+            held.append(then(scope, held, node, lower_lazily))
+    return held
+
+
+def reference(scope: Scope, node: ast.Subscript | ast.Attribute) -> Value | Place | Selection:
     """A subscript or attribute, not yet read."""
     base = lower(scope, node.value)
-    if isinstance(node, ast.Subscript):
-        return subscripts.subscript(scope.emit, base, _key(scope, node.slice))
-    return _attribute(scope, base, node.attr)
+    if isinstance(node, ast.Attribute):
+        return _attribute(scope, base, node.attr)
+    if isinstance(node.ctx, ast.Store) and isinstance(as_tuple(base), tuple):
+        raise scope.emit.error("a tuple's items cannot be assigned", "use an array, or assign to item[...]")
+    key = _key(scope, node.slice, base)
+    if isinstance(base, Expr) and is_array(base) and any(map(is_array, key)):
+        return Selection(base, key)
+    return subscripts.subscript(scope.emit, base, key)
+
+
+def operate(scope: Scope, kind: ast.operator | ast.unaryop | ast.cmpop, *operands: Operand) -> Operand:
+    emit = scope.emit
+    if type(kind) in ufuncs.OF_OPERATOR and any(map(is_array, operands)):
+        return calls.call(scope, Static(ufuncs.OF_OPERATOR[type(kind)]), operands, {})
+    if isinstance(kind, ast.In | ast.NotIn) and is_array(operands[1]):
+        is_in = reductions.contains(emit, operands[1], operands[0])
+        return is_in if isinstance(kind, ast.In) else ~is_in
+    values = [materialised(emit, operand) for operand in operands]
+    if isinstance(kind, ast.unaryop):
+        return operators.unary(emit, kind, *values)
+    return (
+        operators.binary(emit, kind, *values)
+        if isinstance(kind, ast.operator)
+        else operators.compare(emit, kind, *values)
+    )
 
 
 def condition(scope: Scope, node: ast.expr) -> Expr:
@@ -69,7 +138,7 @@ def _truth_of(scope: Scope, value: Value) -> Expr:
     return conversions.truth(scope.emit, value)
 
 
-def _lower(scope: Scope, node: ast.expr) -> Value | Place:
+def _lower(scope: Scope, node: ast.expr) -> Operand | Place | Selection:
     emit = scope.emit
     match node:
         case ast.Constant(complex()):
@@ -79,17 +148,19 @@ def _lower(scope: Scope, node: ast.expr) -> Value | Place:
         case ast.Name(name):
             return scope.read(name)
         case ast.Tuple(items):
-            return _items(scope, items)
+            return tuple(materialised(emit, item) for item in _operands(scope, items))
         case ast.Subscript() | ast.Attribute():
             return reference(scope, node)
         case ast.BinOp(left, kind, right):
-            return operators.binary(emit, kind, lower(scope, left), lower(scope, right))
+            return operate(scope, kind, *_operands(scope, (left, right)))
         case ast.UnaryOp(ast.Not()):
             return condition(scope, node)
         case ast.UnaryOp(kind, operand):
-            return operators.unary(emit, kind, lower(scope, operand))
+            return operate(scope, kind, lower_lazily(scope, operand))
         case ast.BoolOp(kind, operands):
             return _short_circuit(scope, kind, operands, lower)
+        case ast.Compare(left, [kind], [right]):
+            return operate(scope, kind, *_operands(scope, (left, right)))
         case ast.Compare(left, kinds, rights):
             return _comparisons(scope, lower(scope, left), kinds, rights)
         case ast.IfExp(test, body, orelse):
@@ -100,25 +171,28 @@ def _lower(scope: Scope, node: ast.expr) -> Value | Place:
     raise emit.error(f"{what} is not supported in compiled code", fix)
 
 
-def _items(scope: Scope, nodes: list[ast.expr]) -> tuple[Value, ...]:
-    items: list[Value] = []
-    for node in nodes:
-        if not isinstance(node, ast.Starred):
-            items.append(lower(scope, node))
-        elif isinstance(unpacked := as_tuple(lower(scope, node.value)), tuple):
-            items += unpacked
-        else:
-            raise scope.emit.error(f"'*' unpacks a tuple, not {describe(type_of(unpacked))}", "list the items")
-    return tuple(items)
+def _unpacked(scope: Scope, node: ast.expr) -> tuple[Value, ...]:
+    if not isinstance(items := as_tuple(lower(scope, node)), tuple):
+        raise scope.emit.error(f"'*' unpacks a tuple, not {describe(type_of(items))}", "list the items")
+    return items
 
 
-def _key(scope: Scope, node: ast.expr) -> Key:
+def _as_tuples(node: ast.expr) -> ast.expr:
+    """A literal with tuples for its lists, where NumPy would take either."""
+    if not isinstance(node, ast.List | ast.Tuple):
+        return node
+    return ast.copy_location(ast.Tuple([_as_tuples(item) for item in node.elts], ast.Load()), node)
+
+
+def _key(scope: Scope, node: ast.expr, base: Value) -> Key:
     def item(part: ast.expr) -> Value | Slice:
         if isinstance(part, ast.Slice):
             return Slice(*(lower(scope, bound) if bound else NONE for bound in (part.lower, part.upper, part.step)))
+        if isinstance(part, ast.List) and is_array(base):
+            return as_array(scope.emit, lower(scope, _as_tuples(part)))
         return lower(scope, part)
 
-    if isinstance(node, ast.Tuple) and any(isinstance(part, ast.Slice) for part in node.elts):
+    if isinstance(node, ast.Tuple) and any(isinstance(part, ast.Slice | ast.List) for part in node.elts):
         return list(map(item, node.elts))
     whole = item(node)
     return list(whole) if type(whole) is tuple else [whole]
@@ -134,23 +208,27 @@ def _attribute(scope: Scope, base: Value, name: str) -> Value | Place:
     return value
 
 
-def _call(scope: Scope, node: ast.Call) -> Value:
-    receiver: tuple[Value, ...] = ()
-    if isinstance(node.func, ast.Attribute):
-        base = lower(scope, node.func.value)
-        with scope.at(node.func):
-            if isinstance(base, Expr) and isinstance(base.type, Array):
-                callee, receiver = calls.array_method(scope.emit, node.func.attr), (base,)
-            else:
-                found = _attribute(scope, base, node.func.attr)
-                callee = found.load(scope.emit) if isinstance(found, Place) else found
-    else:
-        callee = lower(scope, node.func)
-    if any(keyword.arg is None for keyword in node.keywords):
+def _callee(scope: Scope, node: ast.expr) -> tuple[Value, *tuple[Operand, ...]]:
+    """What is called, and then the object if it is a method."""
+    if not isinstance(node, ast.Attribute):
+        return (lower(scope, node),)
+    base = lower_lazily(scope, node.value)
+    with scope.at(node):
+        if is_array(base) or (isinstance(base, Static) and isinstance(base.value, np.ufunc)):
+            return calls.method(scope.emit, np.ndarray if is_array(base) else np.ufunc, node.attr), base
+        found = _attribute(scope, materialised(scope.emit, base), node.attr)
+        return (found.load(scope.emit) if isinstance(found, Place) else found,)
+
+
+def _call(scope: Scope, node: ast.Call) -> Operand:
+    callee, *receiver = _callee(scope, node.func)
+    names = [keyword.arg for keyword in node.keywords if keyword.arg]
+    if len(names) < len(node.keywords):
         raise scope.emit.error("'**' in a call is not supported", "name each argument")
-    arguments = receiver + _items(scope, node.args)
-    keywords = {keyword.arg: lower(scope, keyword.value) for keyword in node.keywords if keyword.arg}
-    return calls.call(scope, callee, arguments, keywords)
+    nodes = [*node.args, *(keyword.value for keyword in node.keywords)]
+    given = _operands(scope, list(map(_as_tuples, nodes)) if calls.takes_lists(callee) else nodes, *receiver)
+    count = len(given) - len(names)
+    return calls.call(scope, callee, given[:count], dict(zip(names, given[count:], strict=True)))
 
 
 def _short_circuit(

@@ -1,8 +1,9 @@
 """`math` and NumPy's functions of numbers. Hardware operations become primitives; the rest go to `devlib.math`."""
 
+import ast
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.registry import Handler, implements
 from offramp.compiler.frontend.values import Value, leaves
 from offramp.compiler.ir.build import extreme
-from offramp.compiler.ir.types import BOOL, FLOAT, FLOAT32, FLOAT64, INT, INT64, Scalar
+from offramp.compiler.ir.types import BOOL, FLOAT, FLOAT32, FLOAT64, INT, INT8, INT64, Scalar
 from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, convert, op, select
 from offramp.devlib import numbers
 from offramp.devlib.math import FUNCTIONS
@@ -52,7 +53,22 @@ _OPERATORS = {
     np.floor_divide: "//",
     np.remainder: "%",
     np.power: "**",
+    np.left_shift: "<<",
+    np.right_shift: ">>",
+    np.bitwise_and: "&",
+    np.bitwise_or: "|",
+    np.bitwise_xor: "^",
 }
+_SIGNS = {np.negative: ast.USub(), np.positive: ast.UAdd(), np.invert: ast.Invert()}
+_COMPARISONS = {
+    np.equal: "eq",
+    np.not_equal: "ne",
+    np.less: "lt",
+    np.less_equal: "le",
+    np.greater: "gt",
+    np.greater_equal: "ge",
+}
+_CONNECTIVES = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor"}
 
 
 def _numbers(emit: Emitter, arguments: Sequence[Value], count: int) -> list[Expr]:
@@ -184,12 +200,54 @@ for _name, _count in (("isqrt", 1), ("factorial", 1), ("comb", 2), ("perm", 2)):
 def _operator(symbol: str, emit: Emitter, x1: Value, x2: Value, /) -> Expr:
     first, second = _numbers(emit, (x1, x2), 2)
     return operators.arithmetic(
-        emit, symbol, _strong(first) if first.scalar.weak and second.scalar.weak else first, second
+        emit, symbol, _strong(first) if first.scalar.weak and second.scalar.weak else first, second, as_ufunc=True
     )
 
 
-for _function, _symbol in _OPERATORS.items():
-    implements(_function)(functools.partial(_operator, _symbol))
+def _unary(kind: ast.unaryop, emit: Emitter, x: Value, /) -> Expr:
+    return operators.unary(emit, kind, _strong(emit.number(x, "the argument")))
+
+
+def _comparison(name: str, emit: Emitter, x1: Value, x2: Value, /) -> Expr:
+    return _strong(operators.order(emit, name, *_numbers(emit, (x1, x2), 2)))
+
+
+def _connective(name: str, emit: Emitter, x1: Value, x2: Value, /) -> Expr:
+    return _strong(op(name, *(conversions.truth(emit, x) for x in _numbers(emit, (x1, x2), 2))))
+
+
+def _register(handler: Handler, table: Mapping[Any, Any]) -> None:
+    for function, detail in table.items():
+        implements(function)(functools.partial(handler, detail))
+
+
+_register(_operator, _OPERATORS)
+_register(_unary, _SIGNS)
+_register(_comparison, _COMPARISONS)
+_register(_connective, _CONNECTIVES)
+
+
+@implements(np.logical_not)
+def _logical_not(emit: Emitter, x: Value, /) -> Expr:
+    return _connective("xor", emit, x, TRUE)
+
+
+@implements(np.reciprocal)
+def _reciprocal(emit: Emitter, x: Value, /) -> Expr:
+    if emit.number(x, "the argument").type.kind != "f":
+        raise emit.error("np.reciprocal of an integer is not supported", "write 1 / x, or 1 // x")
+    return _operator("/", emit, Const(1), x)
+
+
+@implements(np.float_power)
+def _float_power(emit: Emitter, x1: Value, x2: Value, /) -> Expr:
+    return _operator("**", emit, *(convert(x, FLOAT64) for x in _numbers(emit, (x1, x2), 2)))
+
+
+@implements(np.heaviside)
+def _heaviside(emit: Emitter, x1: Value, x2: Value, /) -> Expr:
+    x, at_zero = map(emit.once, _floats(emit, (x1, x2), 2, is_numpy=True))
+    return select(x.differs(x), x, select(x.equals(0), at_zero, convert(x > 0, x.type)))
 
 
 @implements(np.absolute)
@@ -199,7 +257,7 @@ def _absolute(emit: Emitter, x: Value, /) -> Expr:
 
 @implements(np.square)
 def _square(emit: Emitter, x: Value, /) -> Expr:
-    return _operator("**", emit, x, Const(2))
+    return _operator("**", emit, x, Const(2, INT8 if emit.number(x, "the argument").type.kind == "b" else INT))
 
 
 @implements(np.sign)
@@ -223,8 +281,3 @@ def _elementwise_extreme(name: str, is_numpy: bool, emit: Emitter, x1: Value, x2
     # `extreme` keeps its first argument if either is NaN. fmin and fmax avoid a NaN; the other two pass it on.
     suspect = first if name.startswith("f") else second
     return select(suspect.differs(suspect), second, extreme("min" if "min" in name else "max", first, second))
-
-
-@implements(np.clip)
-def _clip(emit: Emitter, a: Value, a_min: Value, a_max: Value) -> Value:
-    return _elementwise_extreme("minimum", True, emit, _elementwise_extreme("maximum", True, emit, a, a_min), a_max)

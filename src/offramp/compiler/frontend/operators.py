@@ -39,7 +39,7 @@ _ORDER = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "g
 
 def binary(emit: Emitter, node: ast.operator, left: Value, right: Value) -> Value:
     if type(node) not in _BINARY:
-        raise emit.error("'@' is not supported", "write the product as loops")
+        raise emit.error("'@' needs two arrays", "use '*' to multiply numbers")
     symbol, in_python = _BINARY[type(node)]
     match symbol, left, right:
         case "+", tuple(), tuple():
@@ -73,7 +73,8 @@ def _fold_in_python(symbol: str, in_python: Callable[[Any, Any], Any], left: Exp
     return result if isinstance(result, Expr) else None
 
 
-def arithmetic(emit: Emitter, symbol: str, left: Expr, right: Expr) -> Expr:
+def arithmetic(emit: Emitter, symbol: str, left: Expr, right: Expr, *, as_ufunc: bool = False) -> Expr:
+    """A ufunc differs from its operator in that an integer divided by 0 is 0, and a power of 0.5 is a square root."""
     common = promote(left.scalar, right.scalar)
     if common.kind == "b":
         if symbol in "&|^" or (symbol in "+*" and not common.weak):
@@ -93,7 +94,9 @@ def arithmetic(emit: Emitter, symbol: str, left: Expr, right: Expr) -> Expr:
         case "/":
             return emit.arithmetic("divide", left, right)
         case "//" | "%":
-            return divide_and_remainder(emit, left, right)[symbol == "%"]
+            return _division(emit, symbol, emit.once(left), emit.once(right), as_ufunc)
+        case "**" if as_ufunc and right == constant(0.5, common) and common.kind == "f":
+            return emit.arithmetic("sqrt", left)
         case "**":
             return _float_power(emit, left, right) if common.kind == "f" else _integer_power(emit, left, right)
         case "<<" | ">>":
@@ -110,15 +113,21 @@ def _operand(emit: Emitter, value: Expr, common: Scalar, wraps: bool) -> Expr:
     return emit.stored(conversions.to_operand(emit, value, common))
 
 
-def divide_and_remainder(emit: Emitter, dividend: Expr, divisor: Expr) -> tuple[Expr, Expr]:
+def _division(emit: Emitter, symbol: str, dividend: Expr, divisor: Expr, as_ufunc: bool) -> Expr:
+    is_integer = divisor.scalar.is_integer
+    if is_integer and not as_ufunc:
+        emit.require(divisor.differs(0), ZeroDivisionError, "integer division or modulo by zero")
+    result = _divide_and_remainder(emit, dividend, divisor)[symbol == "%"]
+    return select(divisor.differs(0), result, 0) if is_integer and as_ufunc else result
+
+
+def _divide_and_remainder(emit: Emitter, dividend: Expr, divisor: Expr) -> tuple[Expr, Expr]:
     """`divmod` of two values of one type."""
-    dividend, divisor = emit.once(dividend), emit.once(divisor)
     if dividend.type.kind == "f":
         left_over = emit.compute(FUNCTIONS["fmod"], dividend, divisor)
         functions = (numbers.floor_divide, numbers.modulo)
         whole, part = (convert(emit.compute(f, dividend, divisor, left_over), dividend.type) for f in functions)
         return whole, part
-    emit.require(divisor.differs(0), ZeroDivisionError, "integer division or modulo by zero")
     if isinstance(divisor, Const) and divisor.value > 0 and divisor.value.bit_count() == 1:
         return op("shift_right", dividend, divisor.value.bit_length() - 1), dividend & (divisor.value - 1)
     whole, part = emit.once(build.quotient(dividend, divisor)), emit.once(build.remainder(dividend, divisor))

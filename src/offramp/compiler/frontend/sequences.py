@@ -28,14 +28,14 @@ def sequence(emit: Emitter, iterable: Value) -> Sequence:
             return found
         case Expr(type=Array(ndim=ndim)) as given if ndim:
             array = emit.snapshot(given)
-            return Sequence(ZERO, shape(array)[0], lambda position: _array_item(emit, array, position))
+            return Sequence(ZERO, shape(array)[0], lambda position: array_item(emit, array, position))
         case tuple() as given if given:
             items = tuple(map_leaves(item, emit.snapshot) for item in given)
             return Sequence(ZERO, Const(len(items)), lambda position: subscripts.item_at(emit, items, position))
     raise emit.error(f"cannot loop over {describe(type_of(iterable))}", "loop over a range, an array or a tuple")
 
 
-def _array_item(emit: Emitter, array: Expr, position: Expr) -> Value:
+def array_item(emit: Emitter, array: Expr, position: Expr) -> Value:
     if array.array.ndim == 1:
         return subscripts.Place(array, (position,)).load(emit)
     return emit.compute(arrays.row, array, position)

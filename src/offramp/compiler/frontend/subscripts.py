@@ -2,6 +2,8 @@
 
 import functools
 import operator
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from offramp.compiler.frontend import conversions, pointers
@@ -34,6 +36,8 @@ class Slice(NamedTuple):
 
 
 Key = list[Value | Slice]
+WHOLE = Slice(NONE, NONE, NONE)
+_ELLIPSIS = Static(...)
 
 
 class Place(NamedTuple):
@@ -115,48 +119,52 @@ def item_at(emit: Emitter, items: tuple[Value, ...], position: Expr) -> Value:
 
 
 def _array_subscript(emit: Emitter, array: Expr, key: Key) -> Value | Place:
+    if len(key) == array.array.ndim and not any(isinstance(item, Slice) or item in (NONE, _ELLIPSIS) for item in key):
+        return Place(array, tuple(axis_index(emit, array, axis, item) for axis, item in enumerate(key)))
+    return view(emit, array, key)
+
+
+def spelt_out(emit: Emitter, array: Expr, key: Key) -> Key:
+    """The key with an item for every axis, and no `...`."""
     kind = array.array
-    ellipsis = Static(...)
-    indexed = sum(item not in (NONE, ellipsis) for item in key)
-    if indexed > kind.ndim or key.count(ellipsis) > 1:
+    indexed = sum(item not in (NONE, _ELLIPSIS) for item in key)
+    if indexed > kind.ndim or key.count(_ELLIPSIS) > 1:
         raise emit.error(f"too many indices for {describe(kind)}", f"give at most {kind.ndim}")
-    if indexed == len(key) == kind.ndim and not any(isinstance(item, Slice) for item in key):
-        return Place(array, tuple(_axis_index(emit, array, axis, item) for axis, item in enumerate(key)))
-    at = key.index(ellipsis) if ellipsis in key else len(key)
-    return _view(emit, array, [*key[:at], *[Slice(NONE, NONE, NONE)] * (kind.ndim - indexed), *key[at + 1 :]])
+    at = key.index(_ELLIPSIS) if _ELLIPSIS in key else len(key)
+    return [*key[:at], *[WHOLE] * (kind.ndim - indexed), *key[at + 1 :]]
 
 
-def _axis_index(emit: Emitter, array: Expr, axis: int, item: Value) -> Expr:
-    if isinstance(item, Expr) and item.type.kind in "ab":
-        raise emit.error(f"indexing by {describe(item.type)} is not supported", "use a loop, or int(...)")
+def axis_index(emit: Emitter, array: Expr, axis: int, item: Value) -> Expr:
+    if isinstance(item, Expr) and item.type.kind == "b":
+        raise emit.error(f"indexing by {describe(item.type)} is not supported", "use int(...)")
     template = f"index {{}} is out of bounds for axis {axis} with size {{}}"
     return _checked_index(emit, conversions.integer(emit, item, "an index"), shape(array)[axis], template)
 
 
-def _view(emit: Emitter, array: Expr, key: Key) -> Expr:
+def view(emit: Emitter, array: Expr, key: Key) -> Expr:
     distance: Expr = ZERO
     axes: list[tuple[Expr, Expr]] = []
     unit_axis = None
     sources = iter(enumerate(zip(shape(array), strides(array), strict=True)))
-    for item in key:
+    for item in spelt_out(emit, array, key):
         if item == NONE:
             axes.append((ONE, ZERO))
             continue
         axis, (size, stride) = next(sources)
         if not isinstance(item, Slice):
-            distance += _axis_index(emit, array, axis, item) * stride
+            distance += axis_index(emit, array, axis, item) * stride
             continue
         start, count, step = _slice_of(emit, item, size)
         if axis == array.array.unit_axis and step == ONE:
             unit_axis = len(axes)
         distance += start * stride
         axes.append((count, stride * step))
-    return _rearranged(emit, array, distance, axes, unit_axis)
+    return rearranged(emit, array, distance, axes, unit_axis)
 
 
 def _slice_of(emit: Emitter, item: Slice, size: Expr) -> tuple[Expr, Expr, Expr]:
     """The first index, the number of elements, and the step."""
-    if item == (NONE, NONE, NONE):
+    if item == WHOLE:
         return ZERO, size, ONE
     start, stop, step = (bound if bound == NONE else conversions.integer(emit, bound, "a bound") for bound in item)
     step = step if isinstance(step, Expr) else ONE
@@ -165,11 +173,37 @@ def _slice_of(emit: Emitter, item: Slice, size: Expr) -> tuple[Expr, Expr, Expr]
     return first, count, step
 
 
-def _rearranged(emit: Emitter, array: Expr, distance: Expr, axes: list[tuple[Expr, Expr]], unit: int | None) -> Expr:
-    old = array.array
-    kind = Array(old.element, len(axes), unit, old.writable, old.aligned, old.resident)
+def rearranged(emit: Emitter, array: Expr, distance: Expr, axes: Sequence[tuple[Expr, Expr]], unit: int | None) -> Expr:
+    """A view that starts `distance` bytes on, with a size and a stride for each axis."""
+
+    def short(value: Expr) -> Expr:
+        return value if value.size <= 2 else emit.variable(value)  # an array's own size stays recognisable
+
+    return _view_of(array, short(distance), [(short(size), short(stride)) for size, stride in axes], unit)
+
+
+def _view_of(array: Expr, distance: Expr, axes: Sequence[tuple[Expr, Expr]], unit: int | None) -> Expr:
     layout = [size for size, _ in axes] + [stride for _, stride in axes]
-    return emit.variable(op("view", offset(data(array), distance), owner(array), *layout, type=kind))
+    kind = replace(array.array, ndim=len(axes), unit_axis=unit)
+    return op("view", offset(data(array), distance), owner(array), *layout, type=kind)
+
+
+def permuted(array: Expr, order: Sequence[int | None]) -> Expr:
+    """A view with these of the array's axes. None stands for a new one, of size 1."""
+    axes = [(ONE, ZERO) if axis is None else (shape(array)[axis], strides(array)[axis]) for axis in order]
+    unit = array.array.unit_axis
+    return _view_of(array, ZERO, axes, order.index(unit) if unit is not None and unit in order else None)
+
+
+def resized(array: Expr, sizes: Sequence[Expr]) -> Expr:
+    """A view with other sizes, or with other expressions for the same."""
+    return _view_of(array, ZERO, list(zip(sizes, strides(array), strict=True)), array.array.unit_axis)
+
+
+def dense_view(emit: Emitter, array: Expr, sizes: tuple[Expr, ...]) -> Expr:
+    """An array in C order with no gaps, seen in another shape."""
+    steps = leaves(emit.call(arrays.dense_strides, sizes, Const(array.scalar.size), Static("C")))
+    return rearranged(emit, array, ZERO, list(zip(sizes, steps, strict=True)), len(sizes) - 1 if sizes else None)
 
 
 def attribute(emit: Emitter, base: Expr, name: str) -> Value | Place:
@@ -179,10 +213,9 @@ def attribute(emit: Emitter, base: Expr, name: str) -> Value | Place:
     element = base.scalar
     known: dict[str, Value] = {} if element.weak else {"dtype": Static(element.dtype), "itemsize": Const(element.size)}
     if isinstance(base.type, Array):
-        ndim, unit_axis = base.type.ndim, base.type.unit_axis
+        ndim = base.type.ndim
         if name == "T":
-            axes = list(zip(shape(base), strides(base), strict=True))[::-1]
-            return _rearranged(emit, base, ZERO, axes, None if unit_axis is None else ndim - 1 - unit_axis)
+            return permuted(base, range(ndim)[::-1])
         size = functools.reduce(operator.mul, shape(base), ONE)
         known |= {"shape": shape(base), "strides": strides(base), "ndim": from_python(ndim)}
         known |= {"size": size, "nbytes": size * element.size}

@@ -1,0 +1,52 @@
+"""Hands large arrays on the host to NumPy itself, for work at which its libraries are hard to beat.
+
+That costs a call into Python, so small arrays stay in compiled code, and so does everything on a GPU.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.types import BOOL, INT, Array
+from offramp.compiler.ir.values import Const, Expr, convert, data, op, shape, strides
+from offramp.core.errors import Span
+
+
+@dataclass(frozen=True)
+class _Request:
+    """A callback whose operands are the address, shape and strides of each array."""
+
+    function: Callable[..., object]
+    types: tuple[Array, ...]
+
+    def __call__(self, span: Span, *numbers: int) -> None:
+        rest = iter(numbers)
+        with np.errstate(all="ignore"):
+            self.function(*(_array(kind, *itertools.islice(rest, 1 + 2 * kind.ndim)) for kind in self.types))
+
+
+def _array(kind: Array, address: int, *layout: int) -> Any:
+    interface = {
+        "version": 3,
+        "typestr": kind.element.dtype.str,
+        "data": (address, not kind.writable),
+        "shape": layout[: kind.ndim],
+        "strides": layout[kind.ndim :],
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def are_on_host(*arrays: Expr) -> Expr:
+    return op("arch", type=INT).equals(0) & Const(not any(array.array.resident for array in arrays), BOOL)
+
+
+def ask_numpy(emit: Emitter, function: Callable[..., object], *arrays: Expr) -> None:
+    """Calls a Python function with these arrays. It leaves its result in one of them."""
+    numbers = (part for array in arrays for part in (convert(data(array), INT), *shape(array), *strides(array)))
+    emit.emit(ir.Callback((), _Request(function, tuple(array.array for array in arrays)), tuple(numbers)))

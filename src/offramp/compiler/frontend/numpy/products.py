@@ -1,0 +1,88 @@
+"""`@`, `dot` and `outer`. A product is a broadcast multiplication, summed; a large one goes to NumPy's BLAS."""
+
+import numpy as np
+
+from offramp.compiler.frontend import subscripts
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.numpy import broadcasting, delegation, lazy, nests, shapes, ufuncs
+from offramp.compiler.frontend.numpy.broadcasting import as_lazy
+from offramp.compiler.frontend.numpy.folding import fold
+from offramp.compiler.frontend.numpy.lazy import Lazy, Operand
+from offramp.compiler.frontend.numpy.table import on_arrays
+from offramp.compiler.frontend.subscripts import permuted
+from offramp.compiler.frontend.values import NONE, Static
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.values import Expr, Var, shape
+
+FEWEST_MULTIPLICATIONS_FOR_BLAS = 1 << 18  # about as long as the call into Python takes
+
+
+@on_arrays(np.matmul)
+def _matmul(emit: Emitter, x1: Operand, x2: Operand, /, out: Operand = NONE) -> Operand:
+    left, right = as_lazy(emit, x1), as_lazy(emit, x2)
+    if not (left.ndim and right.ndim):
+        raise emit.error("'@' needs two arrays, each with at least one axis", "use '*' to multiply by a number")
+    summed = -min(right.ndim, 2)
+    fits = left.shape[-1].equals(right.shape[summed])
+    broadcasting.require_shapes(emit, fits, "shapes {} and {} are not aligned for a product", left.shape, right.shape)
+    # With a vector, each element of a matrix is used once, so an expression for it can stay one.
+    if right.ndim > 1:
+        left = lazy.of_array(nests.in_memory(emit, left))
+    if left.ndim > 1:
+        right = lazy.of_array(nests.in_memory(emit, right))
+    if right.array is not None:  # then the loops need not allow for a stretched axis
+        sizes = list(right.shape)
+        sizes[summed] = left.shape[-1]
+        right = lazy.of_array(subscripts.resized(right.array, sizes))
+    return ufuncs.into(emit, out, _product(emit, left, right, summed))
+
+
+def _product(emit: Emitter, left: Lazy, right: Lazy, summed: int) -> Expr:
+    first: Operand = left
+    second: Operand = right
+    if right.ndim > 1:
+        first = permuted(nests.in_memory(emit, left), [*range(left.ndim), None])
+        if left.ndim > 1:
+            second = permuted(
+                nests.in_memory(emit, right), [*range(right.ndim - 2), None, right.ndim - 2, right.ndim - 1]
+            )
+    terms = as_lazy(emit, ufuncs.apply(np.multiply, emit, first, second))
+    with emit.into([]) as in_loops:
+        product = fold(emit, terms, "+", [terms.ndim + summed])
+    if terms.ndim == 1 or terms.element.kind != "f" or left.array is None or right.array is None:
+        emit.emit(*in_loops)
+        return product
+    result, sizes = Var(product.type), shape(product)
+    with emit.into(in_loops):
+        emit.assign(result, product)
+    with emit.into([]) as in_numpy:
+        emit.assign(result, nests.allocate(emit, sizes, terms.element, nests.memory_order(product)))
+        delegation.ask_numpy(emit, np.matmul, left.array, right.array, result)
+    is_large = lazy.size_of(terms.shape) >= FEWEST_MULTIPLICATIONS_FOR_BLAS
+    emit.emit(ir.If(delegation.are_on_host(left.array, right.array) & is_large, in_numpy, in_loops))
+    return subscripts.resized(result, sizes)
+
+
+@on_arrays(np.dot, np.ndarray.dot)
+def _dot(emit: Emitter, a: Operand, b: Operand, out: Operand = NONE) -> Operand:
+    left, right = as_lazy(emit, a), as_lazy(emit, b)
+    if not (left.ndim and right.ndim):
+        return ufuncs.apply(np.multiply, emit, left, right, out=out)
+    if left.ndim > 1 and right.ndim > 2:
+        raise emit.error("dot with a second array of three or more axes is not supported", "use '@', or a loop")
+    return _matmul(emit, left, right, out)
+
+
+@on_arrays(np.vdot)
+def _vdot(emit: Emitter, a: Operand, b: Operand, /) -> Operand:
+    return _matmul(emit, _as_vector(emit, a), _as_vector(emit, b))
+
+
+@on_arrays(np.outer)
+def _outer(emit: Emitter, a: Operand, b: Operand, out: Operand = NONE) -> Operand:
+    return ufuncs.outer_of(emit, Static(np.multiply), _as_vector(emit, a), _as_vector(emit, b), out=out)
+
+
+def _as_vector(emit: Emitter, a: Operand) -> Operand:
+    values = as_lazy(emit, a)
+    return values if values.ndim == 1 else shapes.ravel(emit, values)

@@ -1,0 +1,190 @@
+"""Operators, ufuncs and the other functions that work element by element, on arrays.
+
+An operator is its ufunc, and a ufunc is its handler for numbers in `registry`, lifted.
+"""
+
+import ast
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from offramp.compiler.frontend import builtins, conversions, operators, subscripts
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.numpy import lazy, stores
+from offramp.compiler.frontend.numpy.broadcasting import Rule, as_array, as_lazy, cast, elementwise
+from offramp.compiler.frontend.numpy.lazy import Operand, is_array, is_number
+from offramp.compiler.frontend.numpy.table import element_type, known_integer, on_arrays
+from offramp.compiler.frontend.promotion import promote
+from offramp.compiler.frontend.registry import handler_for
+from offramp.compiler.frontend.values import NONE, Static
+from offramp.compiler.ir.types import BOOL, FLOAT, FLOAT32
+from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, convert, op, select
+
+OF_OPERATOR: dict[type[ast.AST], np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.remainder,
+    ast.Pow: np.power,
+    ast.MatMult: np.matmul,
+    ast.LShift: np.left_shift,
+    ast.RShift: np.right_shift,
+    ast.BitAnd: np.bitwise_and,
+    ast.BitOr: np.bitwise_or,
+    ast.BitXor: np.bitwise_xor,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    ast.Invert: np.invert,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
+
+
+def rule_of(emit: Emitter, ufunc: Any) -> Rule:
+    handler = handler_for(ufunc)
+    if handler is None:
+        raise emit.error(f"'{ufunc.__name__}' is not supported in compiled code", "docs/numpy.md lists what is")
+    return handler
+
+
+def apply(ufunc: np.ufunc, emit: Emitter, *operands: Operand, out: Operand = NONE) -> Operand:
+    if len(operands) != ufunc.nin:
+        cause = f"'{ufunc.__name__}' takes {ufunc.nin} argument{'s' * (ufunc.nin > 1)} here"
+        raise emit.error(cause, "name the output, as in 'out=a'")
+    result = elementwise(emit, functools.partial(_apply_to_numbers, ufunc), *operands)
+    return into(emit, out, result)
+
+
+def _apply_to_numbers(ufunc: np.ufunc, emit: Emitter, *numbers: Expr) -> Any:
+    result = rule_of(emit, ufunc)(emit, *numbers)
+    is_narrow = all(number.scalar.weak or number.scalar.bits <= 8 for number in numbers)
+    if is_narrow and is_number(result) and result.type == FLOAT32:
+        cause = f"'{ufunc.__name__}' of 8-bit elements gives float16, which is not supported"
+        raise emit.error(cause, "convert them with .astype(np.float32) first")
+    return result
+
+
+def into(emit: Emitter, out: Operand, result: Operand) -> Operand:
+    """What a function with an `out` argument gives."""
+    if out == NONE:
+        return result
+    if not is_array(out):
+        raise emit.error(f"'out' must be an array, not {lazy.describe_operand(out)}", "pass one array")
+    return stores.output(emit, as_array(emit, out), result)
+
+
+@on_arrays(np.ufunc.outer)
+def outer_of(emit: Emitter, ufunc: Static, a: Operand, b: Operand, /, *, out: Operand = NONE) -> Operand:
+    first, second = as_array(emit, a), as_lazy(emit, b)
+    column = subscripts.permuted(first, [*range(first.array.ndim), *[None] * second.ndim])
+    return apply(ufunc.value, emit, column, second, out=out)
+
+
+on_arrays(abs)(functools.partial(apply, np.absolute))
+
+
+def choose(emit: Emitter, condition: Expr, x: Expr, y: Expr) -> Expr:
+    common = promote(x.scalar, y.scalar).strong
+    return select(conversions.truth(emit, condition), convert(x, common), convert(y, common))
+
+
+@on_arrays(np.clip, np.ndarray.clip)
+def _clip(
+    emit: Emitter,
+    a: Operand,
+    a_min: Operand = NONE,
+    a_max: Operand = NONE,
+    out: Operand = NONE,
+    *,
+    min: Operand = NONE,
+    max: Operand = NONE,
+) -> Operand:
+    result = elementwise(emit, lambda _, x: x, a)
+    for ufunc, bound in ((np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max)):
+        if bound != NONE:
+            result = elementwise(emit, functools.partial(_bounded, ufunc), result, bound)
+    return into(emit, out, result)
+
+
+def _bounded(ufunc: np.ufunc, emit: Emitter, x: Expr, bound: Expr) -> Any:
+    if x.scalar.is_integer and bound.scalar.weak and bound.scalar.is_integer:  # NumPy ignores one beyond the type
+        is_lower = ufunc is np.maximum
+        limit = Const(x.scalar.lowest if is_lower else x.scalar.highest)
+        if limit.value < 2**63:
+            bound = op("max" if is_lower else "min", bound, limit)
+    return rule_of(emit, ufunc)(emit, x, bound)
+
+
+@on_arrays(np.astype, np.ndarray.astype)
+def _astype(emit: Emitter, x: Operand, /, dtype: Operand, *, copy: Operand = TRUE) -> Operand:
+    values = as_lazy(emit, x)
+    converted = cast(emit, values, element_type(emit, dtype, FLOAT))
+    return converted.copy() if known_integer(emit, copy, "'copy'") else converted
+
+
+@on_arrays(np.round, np.around, np.ndarray.round)
+def _round(emit: Emitter, a: Operand, decimals: Operand = ZERO, out: Operand = NONE) -> Operand:
+    def rule(emit: Emitter, x: Expr, digits: Expr) -> Expr:
+        if x.type.kind == "f" and digits == ZERO:
+            return op("rint", x)
+        return builtins.rounded(emit, convert(x, x.scalar.strong), digits)
+
+    return into(emit, out, elementwise(emit, rule, a, decimals))
+
+
+@on_arrays(np.nan_to_num)
+def _nan_to_num(
+    emit: Emitter, x: Operand, *, nan: Operand = ZERO, posinf: Operand = NONE, neginf: Operand = NONE
+) -> Operand:
+    values = as_lazy(emit, x)
+    if values.element.kind != "f":
+        return elementwise(emit, lambda _, x: x, values)
+    largest = float(np.finfo(values.element.dtype).max)
+
+    def rule(emit: Emitter, x: Expr, *given: Expr) -> Expr:
+        for_nan, highest, lowest = (convert(number, x.type) for number in given)
+        return select(
+            x.differs(x), for_nan, select(x.equals(math.inf), highest, select(x.equals(-math.inf), lowest, x))
+        )
+
+    ends = (Const(limit, FLOAT) if given == NONE else given for given, limit in ((posinf, largest), (neginf, -largest)))
+    return elementwise(emit, rule, values, nan, *ends)
+
+
+RELATIVE, ABSOLUTE = Const(1e-5, FLOAT), Const(1e-8, FLOAT)
+
+
+@on_arrays(np.isclose)
+def is_close(
+    emit: Emitter,
+    a: Operand,
+    b: Operand,
+    rtol: Operand = RELATIVE,
+    atol: Operand = ABSOLUTE,
+    equal_nan: Operand = FALSE,
+) -> Operand:
+    def rule(emit: Emitter, x: Expr, y: Expr, relative: Expr, absolute: Expr, nans_agree: Expr) -> Expr:
+        calculate = functools.partial(operators.arithmetic, emit)
+        y = convert(y, promote(y.scalar, FLOAT))
+        gap, allowed = op("abs", calculate("-", x, y)), calculate("+", absolute, calculate("*", relative, op("abs", y)))
+        is_near, is_equal = (
+            convert(operators.order(emit, *test), BOOL) for test in (("le", gap, allowed), ("eq", x, y))
+        )
+        are_nans = conversions.truth(emit, nans_agree) & x.differs(x) & y.differs(y)
+        return is_near & (op("abs", y) < math.inf) | is_equal | are_nans
+
+    return elementwise(emit, rule, a, b, rtol, atol, equal_nan)
+
+
+@on_arrays(np.copyto, np.ndarray.fill)
+def _copy_to(emit: Emitter, dst: Operand, src: Operand) -> Operand:
+    stores.assign(emit, as_array(emit, dst), src)
+    return NONE
