@@ -52,8 +52,10 @@ def test_names_in_the_text_survive_unrolling_and_a_result_never_overwrites_an_op
     assert assembler_errors(f.ptx(out, LANES), "sm_90") == ""
 
 
-def test_text_that_names_no_version_may_use_the_newest():
-    assert assembler_errors(kernel("gpu.asm('nanosleep.u32 5;')").ptx(LANES, LANES, arch="sm_70"), "sm_70") == ""
+@pytest.mark.parametrize("version", [0, 66])
+def test_text_may_use_the_newest_version(version):
+    f = kernel(f"gpu.asm('nanosleep.u32 5;', ptx={version})")
+    assert assembler_errors(f.ptx(LANES, LANES, arch="sm_70"), "sm_70") == ""
 
 
 @pytest.mark.parametrize(("pure", "count"), [(True, 1), (False, 3)])
@@ -71,6 +73,10 @@ def test_text_that_means_something_to_llvm_comes_out_as_it_went_in(opt):
     assert [text for text in texts if f"<{text}>" not in ptx] == []
 
 
+def test_a_literal_does_not_join_the_number_before_it():
+    assert " 12345;" in kernel("gpu.asm('%0%1;', None, i, 12345)").ptx(LANES, LANES)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -86,6 +92,7 @@ def test_text_that_means_something_to_llvm_comes_out_as_it_went_in(opt):
         ("'', np.int8", "integers of 16, 32 or 64 bits"),
         ("'', None, np.uint8(i)", "integers of 16, 32 or 64 bits"),
         ("'', None, 'text'", "must be a number"),
+        ("'', None, 2**64", "does not fit in 64 bits"),
         ("'', sm=i", "must be constants"),
         ("'', volatile=True", "does not fit"),
     ],

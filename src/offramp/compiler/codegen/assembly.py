@@ -13,7 +13,8 @@ _REGISTER_CLASSES = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "float": "f"
 def inline_assembly(row: Instruction, results: Sequence[Type], operands: Sequence[Type], arguments: str) -> str:
     """What follows the result type in a `call`."""
     # To LLVM only `$` is special, and it aborts on one that it cannot read. PTX's labels have them.
-    text = inline_ptx.with_operands(row.text.replace("$", "$$"), lambda number: f"${{{number}}}", "%")
+    references = [f"${{{number}}}" for number in range(len(results) + len(operands))]
+    text = inline_ptx.with_operands(row.text.replace("$", "$$"), references.__getitem__, "%")
     # `&` keeps a result apart from the operands, which the text may read after it has written that result.
     constraints = [f"=&{_REGISTER_CLASSES[type_name(kind)]}" for kind in results]
     constraints += [_REGISTER_CLASSES[type_name(kind)] for kind in operands] + ["~{memory}"] * row.side_effects

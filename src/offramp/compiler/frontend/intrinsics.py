@@ -15,7 +15,7 @@ from offramp.compiler.ir import inline_ptx
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import element_address
 from offramp.compiler.ir.types import BOOL, FLOAT, INT, UINT32, UINT64, Array, Pointer, Scalar
-from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, Var, convert, data, op, select
+from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, Var, constant, convert, data, op, select
 from offramp.core import native
 from offramp.core.errors import did_you_mean
 from offramp.core.intrinsics import INSTRUCTIONS, Instruction, instruction
@@ -46,6 +46,8 @@ def _instruction(emit: Emitter, name: Static, *given: Value) -> Value:
 
 
 def _integer(emit: Emitter, value: Value, name: str) -> Expr:
+    if isinstance(value, Const) and _is_literal(value):
+        return constant(value.value, INT)  # only its bits matter, so it may be written as unsigned
     if isinstance(value, Expr) and isinstance(value.type, Scalar) and value.type.is_integer:
         return emit.stored(value)
     raise emit.error(f"gpu.{name} needs an integer here, not {describe(type_of(value))}", "check the arguments' order")
@@ -65,7 +67,7 @@ def asm(
         raise emit.error(f"this PTX {problem[0]}", problem[1])
     # A Python int goes into the text, since some instructions take only a literal.
     given = list(enumerate(operands, len(results)))
-    literals = {at: value.value for at, value in given if isinstance(value, Const) and value.type == INT}
+    literals = {at: value.value for at, value in given if isinstance(value, Const) and _is_literal(value)}
     registers = [_register(emit, value) for at, value in given if at not in literals]
     row = Instruction(
         name,
@@ -76,6 +78,10 @@ def asm(
     )
     targets = _emit(emit, row, results, registers)
     return targets if isinstance(result, tuple) else targets[0] if targets else NONE
+
+
+def _is_literal(value: Const) -> bool:
+    return value.type == INT and INT.lowest <= value.value <= UINT64.highest
 
 
 def _register_type(emit: Emitter, kind: Scalar | None) -> Scalar:
@@ -90,17 +96,16 @@ def _register(emit: Emitter, operand: Value) -> Expr:
         return convert(emit.pinned(data(operand)), UINT64)
     number = emit.number(operand, "an operand of gpu.asm")
     _register_type(emit, number.scalar)
-    return number
+    return emit.stored(number)
 
 
 # Bits
 
 
 def bits(name: str, emit: Emitter, x: Value) -> Expr:
-    is_unsigned_constant = isinstance(x, Const) and x.type == INT and 0 <= x.value <= UINT64.highest
-    word = emit.once(convert(x, UINT64) if isinstance(x, Const) and is_unsigned_constant else _integer(emit, x, name))
+    word = emit.once(_integer(emit, x, name))
     if name == "brev":
-        return convert(op("reverse_bits", word), INT if is_unsigned_constant else word.type)
+        return op("reverse_bits", word)
     if name == "ffs":
         return select(word.equals(0), ZERO, convert(op("trailing_zeros", word), INT) + 1)
     return convert(op({"popc": "count_ones", "clz": "leading_zeros"}[name], word), INT)

@@ -19,9 +19,12 @@ def with_operands(text: str, spell: Callable[[int], str], percent: str) -> str:
 
 def with_literals(text: str, literals: Mapping[int, int]) -> str:
     """The text with these operands written out, and the rest numbered afresh."""
-    return with_operands(
-        text, lambda at: str(literals[at]) if at in literals else f"%{at - sum(gone < at for gone in literals)}", "%%"
-    )
+
+    def spell(at: int) -> str:
+        # The space keeps a literal's digits from joining the number of an operand before it.
+        return f" {literals[at]}" if at in literals else f"%{at - sum(gone < at for gone in literals)}"
+
+    return with_operands(text, spell, "%%")
 
 
 def scoped(text: str) -> str:

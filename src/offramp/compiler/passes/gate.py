@@ -19,6 +19,8 @@ def gate(body: ir.Body, gpu: Gpu | None) -> list[Needs]:
             row = EFFECTS[statement.name]
             if row.name == "ptx":
                 needs.append(_admit(f"gpu.{statement.detail.name}", statement.detail.needs, gpu, statement.span))
+                if gpu and statement.detail.name == "asm":
+                    needs.append(Needs(gpu.sm, gpu.ptx))  # its text may use whatever `ptx_version` promises
             elif gpu or (row.gpu and not row.cpu):
                 needs.append(_admit(f"'{row.name}'", row.needs, gpu, statement.span))
     return needs
@@ -26,7 +28,7 @@ def gate(body: ir.Body, gpu: Gpu | None) -> list[Needs]:
 
 def _admit(name: str, needs: Needs, gpu: Gpu | None, span: Span) -> Needs:
     if gpu and gpu.has(needs):
-        return Needs(needs.sm, needs.ptx or gpu.ptx)  # text that names no version may use any that the driver takes
+        return needs
     if not gpu:
         guard = f"gpu.arch() >= {needs.sm}" if needs.sm > EVERY_GPU.sm else "gpu.arch()"
         raise CompileError(f"{name} needs a GPU, but this code is for the CPU", span, f"guard it with 'if {guard}:'")
