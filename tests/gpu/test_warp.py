@@ -8,7 +8,7 @@ from gpu_support import LANES, in_each_lane, kernel
 from support import check, define, refusal
 
 import offramp
-from offramp import gpu
+from offramp import gpu, vgpu
 
 WORDS = [np.int32, np.uint32, np.int64, np.uint64]
 
@@ -127,6 +127,22 @@ def test_reductions(recent_gpu, dtype, shift):
 
 def test_one_lane_is_elected(recent_gpu):
     assert in_each_lane(["gpu.elect(ALL)"]).sum() == 1
+
+
+@pytest.mark.parametrize("rest", ["", "omp('barrier')\nx[i] = -1"], ids=["last", "before a barrier"])
+@pytest.mark.parametrize("call", ["shfl_xor(ALL, v, 1)", "ballot(ALL, v)"])
+def test_a_lane_that_fails_a_check_does_not_strand_its_warp(any_gpu, call, rest):
+    f, out = kernel(f"v = out[x[i] + 64]\nout[i] = gpu.{call}\n{rest}", threads=64), np.zeros(128, int)
+    with pytest.raises(IndexError, match="index 128"):
+        f(out, np.arange(1, 65))
+    f(out, np.arange(64))
+
+
+def test_a_failed_lane_does_not_wait_at_a_barrier_while_its_warp_waits_for_it(any_gpu, monkeypatch):
+    """A real GPU would hang. The virtual one would find a fault, which the failure's own error would then hide."""
+    monkeypatch.setattr(vgpu.Fault, "__init__", lambda fault, kind, report: pytest.fail(report))
+    with pytest.raises(AssertionError, match="lane 3"):
+        kernel("assert i != 3, 'lane 3'\ngpu.syncwarp()\nomp('barrier')\nout[i] = 1")(LANES.copy(), LANES)
 
 
 def test_a_teams_serial_code_is_lane_0(any_gpu):

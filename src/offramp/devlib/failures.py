@@ -2,7 +2,7 @@
 
 from offramp.core.layouts import NO_FAILURE, Failure
 from offramp.core.native import Address, Pointer, native
-from offramp.core.primitives import arch, call_address, compare_exchange, context, reinterpret, stack
+from offramp.core.primitives import arch, atomic_load, call_address, compare_exchange, context, reinterpret, stack
 
 CPU_STACK_ALLOWANCE = 4 << 20
 GPU_STACK_ALLOWANCE = 8 << 10
@@ -17,6 +17,12 @@ def claim(site: int) -> Address:
     elif compare_exchange(failure.site, NO_FAILURE, site) != NO_FAILURE:
         return reinterpret(Address, 0)
     return reinterpret(Address, failure.values)
+
+
+@native(inline=True)
+def any_recorded() -> bool:
+    """Whether any thread of the kernel has failed."""
+    return atomic_load(context().failure.site) != NO_FAILURE
 
 
 @native(inline=True)

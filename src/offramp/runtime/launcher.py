@@ -11,6 +11,7 @@ import numpy as np
 from offramp.compiler import pipeline
 from offramp.compiler.ir.nodes import Motion
 from offramp.compiler.passes.offload import Kernel, Launch, Transfer
+from offramp.core.errors import DeviceError
 from offramp.core.layouts import NO_FAILURE, Failure
 from offramp.core.native import sizeof
 from offramp.core.targets import WARP_SIZE
@@ -150,9 +151,15 @@ def _run(
                 else [parameter]
             )
         device.upload(words[0], control.ctypes.data, control.nbytes)
-        device.launch(
-            loaded.handle, blocks, shape.block, slots.pack_words(words), functools.partial(_describe, device, mappings)
-        )
+        describe = functools.partial(_describe, device, mappings)
+        try:
+            device.launch(loaded.handle, blocks, shape.block, slots.pack_words(words), describe)
+        except DeviceError as fault:
+            # A lane that fails a check leaves its warp. The virtual GPU reports that, but the check is the cause.
+            if getattr(fault, "kind", None) == "divergence":
+                device.download(control.ctypes.data, words[0], control.nbytes)
+            if control[0] == NO_FAILURE:
+                raise
         device.download(control.ctypes.data, words[0], control.nbytes)
     if control[0] != NO_FAILURE:
         raise KernelError(errors.exception_for(loaded.module.sites, int(control[0]), control[1:].tolist()))

@@ -55,6 +55,12 @@ def changes_memory(statement: ir.Statement) -> bool:
     return False
 
 
+def waits_for_lanes(body: ir.Body) -> bool:
+    """Whether a GPU's lanes may wait for each other in the body, at an intrinsic."""
+    intrinsics = (part for part in walk.reachable(body) if isinstance(part, ir.Intrinsic))
+    return any(part.name == "ptx" and part.detail.convergent for part in intrinsics)
+
+
 def asks_where_it_runs(body: ir.Body) -> bool:
     """Whether the body could tell how many threads and teams there are."""
     return any(

@@ -25,7 +25,7 @@ from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import INT, INT32, POINTER, Array, Pointer, Scalar
 from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Expr, Var, convert, select
 from offramp.core import native
-from offramp.devlib import block
+from offramp.devlib import block, failures
 
 _COLLECTIVE = (ir.Region, ir.Barrier, ir.Reduce, ir.Privatize)
 
@@ -101,11 +101,17 @@ class _Neuterer:
             if walk.contains(run, ir.Load) and not is_last:
                 self._barrier()  # all must have read before any writes
             return
-        failed = emit.variable(FALSE) if effects.may_fail(run) and not is_last else FALSE
+        may_strand = effects.may_fail(run) and not is_last
+        # Lanes that wait for a failed one at a warp operation are let go only if it leaves the kernel.
+        must_leave = may_strand and not mode.is_serial and effects.waits_for_lanes(run)
+        failed: Expr = emit.variable(FALSE) if may_strand and not must_leave else FALSE
         with emit.when(mode.active):
             emit.emit(*([ir.Guard(failed, run)] if isinstance(failed, Var) else run))
         if is_last:
             return
+        if must_leave:
+            self._barrier()
+            failed = emit.compute(failures.any_recorded)
         if mode.is_serial or failed != FALSE:
             self._barrier(failed)
         if mode.is_serial:
