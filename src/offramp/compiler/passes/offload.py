@@ -193,6 +193,11 @@ def _launch_shape(body: ir.Body, teams: ir.Region | None) -> tuple[tuple[Expr, E
     return ((teams.count or ZERO) if teams else ONE, threads, iterations), spreads_over_threads
 
 
+_NOT_ON_THE_HOST = ir.Message(
+    DeviceError, "this array is on a device: use it in a 'target' region, or pass its .numpy()"
+)
+
+
 def _is_resident(place: Expr) -> bool:
     return any(isinstance(value.type, Array) and value.type.resident for value in (place, *memory_of(place)))
 
@@ -203,8 +208,10 @@ def refuse_resident_arrays(body: ir.Body) -> ir.Body:
     def change(statement: ir.Statement) -> ir.Body | None:
         match statement:
             case ir.Load(_, place) | ir.Store(place) | ir.Intrinsic(_, "pinned", (place,)) if _is_resident(place):
-                text = "this array is on a device: use it in a 'target' region, or pass its .numpy()"
-                return [ir.Check(FALSE, ir.Message(DeviceError, text), span=statement.span)]
+                return [ir.Check(FALSE, _NOT_ON_THE_HOST, span=statement.span)]
+            case ir.Call(_, function, arguments) if function.options.library and any(map(_is_resident, arguments)):
+                if not effects.traits(function).is_pure:  # the library does not come through this pass
+                    return [ir.Check(FALSE, _NOT_ON_THE_HOST, span=statement.span)]
         return None
 
     return walk.rewrite(body, change)
