@@ -73,5 +73,8 @@ def numbers(words: Iterable[int], types: Iterable[Type]) -> Iterator[Any]:
     """The Python and NumPy scalars that these words hold."""
     for word, kind in zip(words, types, strict=False):
         assert isinstance(kind, Scalar)
+        if kind.weak and kind.kind == "i":  # the commonest needs no conversion
+            yield word
+            continue
         number = np.frombuffer(pack_words([word]), kind.dtype, 1)[0]
         yield number.item() if kind.weak else number
