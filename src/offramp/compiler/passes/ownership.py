@@ -58,6 +58,13 @@ def _makes(statement: ir.Statement) -> list[Var]:
     return []
 
 
+def _donor(statement: ir.Statement, finished: list[Var]) -> Var | None:
+    """The variable whose last use is this copy or view of it. Its reference passes on, with no atomic operation."""
+    if not isinstance(statement, ir.Assign):
+        return None
+    return next((array for array in finished if owner(statement.value) == owner(array)), None)
+
+
 def _count(emit: Emitter, function: object, pointer: Expr) -> None:
     emit.call(function, convert(pointer, Pointer(Address)))
 
@@ -81,15 +88,19 @@ class _Counter:
         return counted
 
     def _after(self, statement: ir.Statement, liveness: Liveness) -> None:
-        targets = walk.targets(statement)
+        targets, before, after = walk.targets(statement), liveness.before[statement], liveness.after[statement]
+        finished = [array for array in self.held if array not in after and (array in before or array in targets)]
         for target in targets:
             if target in self.held:
+                if donor := _donor(statement, [array for array in finished if array is not target]):
+                    self._hold(target, self.held[donor])
+                    self.emit.assign(self.held[donor], NULL)
+                    continue
                 if not isinstance(statement, ir.Call):
                     _count(self.emit, arrays.retain, owner(target))
                 self._hold(target, owner(target))
-        for array in self.held:
-            if array not in liveness.after[statement] and (array in liveness.before[statement] or array in targets):
-                self._hold(array, NULL)
+        for array in finished:
+            self._hold(array, NULL)
 
     def _hold(self, array: Var, pointer: Expr) -> None:
         _count(self.emit, arrays.release, self.held[array])
