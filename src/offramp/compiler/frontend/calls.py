@@ -10,7 +10,10 @@ import numpy as np
 
 from offramp.compiler.frontend import builtins, conversions, creation, intrinsics, mathematics, primitives, sequences  # noqa: F401
 from offramp.compiler.frontend.emitter import Emitter
-from offramp.compiler.frontend.numpy import constructors, indexing, products, reductions, shapes, sorting, ufuncs  # noqa: F401
+from offramp.compiler.frontend.numpy import (
+    dispatch,
+    ufuncs,
+)
 from offramp.compiler.frontend.numpy.lazy import Operand, is_array
 from offramp.compiler.frontend.numpy.nests import materialised
 from offramp.compiler.frontend.numpy.table import ArrayHandler, array_handler_for
@@ -33,7 +36,7 @@ def call(scope: Scope, callee: Value, arguments: Sequence[Operand], keywords: Ma
     handler = _array_handler(callee.value)
     if handler and (not handler_for(callee.value) or any(map(is_array, (*arguments, *keywords.values())))):
         _bind(emit, callee, handler, (emit, *arguments), keywords)
-        return handler(emit, *arguments, **keywords)
+        return dispatch.call(emit, handler, arguments, keywords)
     values = tuple(materialised(emit, argument) for argument in arguments)
     return _call_with_values(scope, callee, values, {name: materialised(emit, x) for name, x in keywords.items()})
 

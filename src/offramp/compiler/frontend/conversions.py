@@ -16,7 +16,7 @@ from offramp.core.errors import Span
 def truth(emit: Emitter, value: Value) -> Expr:
     if isinstance(value, Expr):
         if isinstance(value.type, Array):
-            raise emit.error("an array is neither true nor false", "test its length or its elements")
+            raise emit.error("an array is neither true nor false", "use .any() or .all(), or test its length")
         if isinstance(value, Const):
             return TRUE if value.value else FALSE
         return convert(value, BOOL) if value.type.kind == "b" else value.differs(0)

@@ -78,14 +78,15 @@ def _is_index_array(item: Value | Slice) -> TypeGuard[Expr]:
 
 
 def _check_mask(emit: Emitter, mask: Expr, sizes: lazy.Shape, first_axis: int) -> None:
+    """NumPy lets an empty axis of a mask stand for any."""
     for axis, own in enumerate(shape(mask), first_axis):
         complaint = f"boolean index of size {{}} does not match axis {axis} of the array, of size {{}}"
-        emit.require(own.equals(sizes[axis]), IndexError, complaint, own, sizes[axis])
+        emit.require(own.equals(sizes[axis]) | own.equals(0), IndexError, complaint, own, sizes[axis])
 
 
 def _fill_where(emit: Emitter, target: Expr, mask: Expr, element: Expr) -> None:
-    chosen = lazy.of_array(subscripts.resized(stores.unshared(emit, mask, target), shape(target)))
-    nest = Nest.over(shape(target), nests.memory_order(target)).merged(emit, chosen, target)
+    chosen = lazy.of_array(stores.unshared(emit, mask, target))
+    nest = Nest.over(chosen.shape, nests.memory_order(target)).merged(emit, chosen, target)
     with nest.loops(emit, are_independent=True) as position, emit.when(chosen.at(emit, position)):
         nests.store(emit, target, position, element)
 

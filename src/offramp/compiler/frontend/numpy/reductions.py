@@ -146,6 +146,10 @@ def _as_floats(emit: Emitter, a: Operand, dtype: Operand = NONE) -> Lazy:
     return cast(emit, values, element_type(emit, dtype, values.element if values.element.kind == "f" else FLOAT64))
 
 
+def _square(_: Emitter, x: Expr) -> Expr:
+    return x * x
+
+
 def _divided_by(count: Expr) -> Finish:
     return lambda emit, total: convert(op("divide", convert(total, FLOAT64), convert(count, FLOAT64)), total.type)
 
@@ -170,7 +174,7 @@ def _spread(
     axes = _Axes.of(emit, values, axis, keepdims)
     count = axes.size(values)
     mean = fold(emit, values, "+", *axes.to_broadcast(values), _divided_by(count))
-    squares = lifted(emit, lambda emit, x, middle: emit.once(x - middle) * (x - middle), values, mean)
+    squares = lifted(emit, _square, lifted(emit, lambda _, x, middle: x - middle, values, mean))
     freedom = operators.arithmetic(emit, "-", count, emit.number(nests.materialised(emit, ddof), "'ddof'"))
     variance = _divided_by(emit.once(select(freedom > 0, freedom, 0)))
     return fold(emit, squares, "+", *axes, lambda *both: op("sqrt", variance(*both)) if takes_root else variance(*both))
@@ -186,7 +190,7 @@ def _norm(emit: Emitter, x: Operand, ord: Operand = NONE, axis: Operand = NONE, 
     axes = _Axes.of(emit, values, axis, keepdims)
     power = ord.value if isinstance(ord, Const) and len(axes.folded) == 1 else 2 if ord == NONE else None
     if power == 2:
-        return fold(emit, lifted(emit, lambda _, x: x * x, values), "+", *axes, lambda _, total: op("sqrt", total))
+        return fold(emit, lifted(emit, _square, values), "+", *axes, lambda _, total: op("sqrt", total))
     if power not in (1, math.inf):
         raise emit.error("this norm is not supported", "use the default, or for vectors ord=1, 2 or np.inf")
     magnitudes = ufuncs.apply(np.absolute, emit, values)

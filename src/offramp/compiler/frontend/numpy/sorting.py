@@ -56,7 +56,11 @@ def _sort(emit: Emitter, a: Operand, axis: Operand = _LAST, kind: Operand = NONE
 
 
 def _argsort_in_numpy(order: Any, keys: Any) -> None:
-    order[...] = keys.argsort(kind="stable")
+    """NumPy's unstable sort is several times quicker, and gives the same order if there are no ties."""
+    order[...] = keys.argsort()
+    in_order = np.take_along_axis(keys, order, -1)
+    if not (in_order[..., :-1] < in_order[..., 1:]).all():
+        order[...] = keys.argsort(kind="stable")
 
 
 @on_arrays(np.argsort, np.ndarray.argsort)

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from offramp.compiler.frontend.emitter import Emitter
-from offramp.compiler.frontend.numpy.lazy import Operand, describe_operand
+from offramp.compiler.frontend.numpy.lazy import Operand, describe_operand, is_number
 from offramp.compiler.frontend.values import NONE, Static, as_tuple, scalar_type
 from offramp.compiler.ir.types import Scalar
-from offramp.compiler.ir.values import Const
+from offramp.compiler.ir.values import Const, Expr
 
 # As the handlers of `registry`, but these may be given lazy values, and may give one.
 ArrayHandler = Callable[..., Operand]
@@ -36,11 +36,21 @@ def items_of(given: Operand) -> tuple[Operand, ...]:
 
 def known_integer(emit: Emitter, given: Operand, role: str) -> int:
     if not (isinstance(given, Const) and given.type.kind in "biu"):
-        raise emit.error(f"{role} must be known when the function is compiled", "write a constant, or use a global")
+        cause = f"{role} must be an integer or a bool that is known when the function is compiled"
+        raise emit.error(cause, "write a constant, or use a global")
     return int(given.value)
 
 
+class AxisNotKnown(Exception):
+    """Asks `dispatch` to call the handler again, with each constant that the axis may be."""
+
+    def __init__(self, axis: Expr, ndim: int) -> None:
+        self.axis, self.ndim = axis, ndim
+
+
 def known_axis(emit: Emitter, given: Operand, ndim: int) -> int:
+    if is_number(given) and not isinstance(given, Const):
+        raise AxisNotKnown(given, ndim)
     axis = known_integer(emit, given, "the axis")
     if not -ndim <= axis < ndim:
         raise emit.error(f"axis {axis} is out of bounds for an array of dimension {ndim}", "axes count from 0")
