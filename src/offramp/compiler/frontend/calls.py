@@ -10,8 +10,14 @@ import numpy as np
 
 from offramp.compiler.frontend import builtins, conversions, creation, intrinsics, mathematics, primitives, sequences  # noqa: F401
 from offramp.compiler.frontend.emitter import Emitter
-from offramp.compiler.frontend.numpy import (
+from offramp.compiler.frontend.numpy import (  # noqa: F401 - importing them fills the table
+    constructors,
     dispatch,
+    indexing,
+    products,
+    reductions,
+    shapes,
+    sorting,
     ufuncs,
 )
 from offramp.compiler.frontend.numpy.lazy import Operand, is_array
