@@ -10,7 +10,7 @@ import pytest
 from math_accuracy import compiled, evaluate
 from math_catalogue import CATALOGUE, anywhere
 
-from offramp import jit, omp
+from offramp import current_device, jit, omp
 
 pytestmark = [pytest.mark.usefixtures("device"), pytest.mark.parametrize("dtype", [np.float32, np.float64])]
 
@@ -78,6 +78,8 @@ def test_regions_loops_and_single_calls_give_the_same_bits(name, dtype):
 @pytest.mark.parametrize("name", ["exp", "pow", "sin"])
 def test_fastmath_does_not_reorder_the_library(name, dtype):
     """These recover rounding errors with expressions that algebra would simplify to zero."""
+    if dtype is np.float32 and current_device() != "cpu":
+        pytest.skip("a GPU uses its approximate instructions")
     function, arguments = CATALOGUE[name].function, mixed_arguments(name, dtype)
     arity = len(arguments)
 

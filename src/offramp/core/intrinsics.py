@@ -35,7 +35,7 @@ _SYNC, _VOLTA, _AMPERE = Needs(50, 60), Needs(70, 60), Needs(80, 70)
 _REGISTERS = {"lane_id": "laneid", **{f"lanemask_{how}": f"lanemask_{how}" for how in ("eq", "lt", "le", "gt", "ge")}}
 _SHUFFLES = {"shfl": "idx", "shfl_up": "up", "shfl_down": "down", "shfl_xor": "bfly"}
 _REDUCTIONS = {"add": "u32", "min": "u32", "max": "u32", "and": "b32", "or": "b32", "xor": "b32"}
-_SCOPES = {"block": "cta", "device": "gl", "system": "sys"}
+_SCOPES = {"device": "gl", "block": "cta", "system": "sys"}
 
 
 def _collective(name: str, text: str, signature: str, needs: Needs = _SYNC) -> Instruction:
