@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offramp.compiler.frontend import intrinsics
+from offramp.compiler.frontend.constructs.synchronization import team_array
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.registry import implements
 from offramp.compiler.frontend.values import Value, from_python
@@ -92,6 +93,7 @@ __all__ = [
     "redux_min",
     "redux_or",
     "redux_xor",
+    "shared",
     "shfl",
     "shfl_down",
     "shfl_up",
@@ -143,6 +145,14 @@ def asm(text: str, result: Any = None, *operands: Any, sm: int = 0, ptx: int = 0
 
 
 # Bits. A NumPy integer has those of its type, and a Python int has 64.
+
+
+def shared(shape: int | tuple[int, ...], dtype: Any = np.float64) -> NDArray[Any]:
+    """An uninitialised array of constant shape, one for the whole team. All the team's threads call this together."""
+    return np.empty(shape, dtype)
+
+
+implements(shared)(team_array)
 
 
 def _binary(x: int | np.integer[Any]) -> str:

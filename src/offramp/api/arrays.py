@@ -17,6 +17,7 @@ from offramp.compiler.frontend.values import array_type
 from offramp.compiler.ir.nodes import Motion
 from offramp.core.errors import DeviceError
 from offramp.runtime import devices
+from offramp.runtime.accelerator import Accelerator
 from offramp.runtime.present import Mapping
 from offramp.runtime.slots import View
 
@@ -29,7 +30,7 @@ def _view(array: Any) -> View:
     kind = array_type(array)
     if kind is None:
         raise TypeError(f"a device cannot hold an array of dtype {array.dtype}")
-    return View(replace(kind, resident=False), array.ctypes.data, array.shape, array.strides)
+    return View(replace(kind, resident=False), array.ctypes.data, array.shape, array.strides, id(array) + 1)
 
 
 class DeviceArray:
@@ -47,10 +48,10 @@ class DeviceArray:
         view = _view(self._shadow)
         mapping = Mapping(view, view, Motion("array", copy_in=False, copy_out=False))
         with self._device.lock:
-            self._device.present.enter([mapping])
-            weakref.finalize(self, self._device.present.abandon, mapping, self._shadow).atexit = False
-            if source.size:
-                self._device.upload(self._device.present.device_address(view), source.ctypes.data, source.nbytes)
+            self._device.present.enter([mapping], keep=True)
+            weakref.finalize(self, self._device.present.abandon, mapping).atexit = False
+            if copy := self._device.present.find(view):
+                self._device.upload(copy.translate(view.data), source.ctypes.data, source.nbytes)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -122,3 +123,12 @@ def _device_arrays(arguments: tuple[Any, ...]) -> Iterator[DeviceArray]:
         yield from (
             _device_arrays(argument) if isinstance(argument, tuple) else [argument] * isinstance(argument, DeviceArray)
         )
+
+
+def is_present(array: Any, device: Accelerator | None) -> bool:
+    if device is None:
+        return True
+    view = _view(unwrapped((array,))[0])
+    with device.lock:
+        copy = device.present.find(view)
+    return bool(copy and copy.covers(view.extent))

@@ -1,82 +1,363 @@
-"""OpenMP's routines as plain Python runs them: as the only thread of the only team, on the host."""
+"""OpenMP's routines and constants. Plain Python runs as the only thread of the only team, on the host."""
 
+import functools
 import operator
 import time
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeVar
 
-from offramp.devlib import routines as compiled
+import numpy as np
+
+from offramp.api.arrays import is_present
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.registry import implements
+from offramp.compiler.frontend.values import NONE, Value, from_python
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.values import Const
+from offramp.core.layouts import Binding, Schedule
+from offramp.devlib import bare, locks, routines
 from offramp.devlib.pool import MAX_THREADS
+from offramp.devlib.routines import MAX_ACTIVE_LEVELS
 from offramp.runtime import devices, process
 
 F = TypeVar("F", bound=Callable[..., Any])
+Lock = np.ndarray[Any, np.dtype[np.int64]]
+
+omp_sched_static, omp_sched_dynamic, omp_sched_guided, omp_sched_auto = map(int, list(Schedule)[1:])
+omp_proc_bind_false, omp_proc_bind_true, omp_proc_bind_primary, omp_proc_bind_close, omp_proc_bind_spread = map(
+    int, Binding
+)
+omp_sync_hint_none, omp_sync_hint_uncontended, omp_sync_hint_contended = 0, 1, 2
+omp_sync_hint_nonspeculative, omp_sync_hint_speculative = 4, 8
+omp_initial_device = -1
 
 
-def _also_compiled(routine: F) -> F:
-    vars(routine)["__offramp__"] = getattr(compiled, routine.__name__.removeprefix("omp_")).__offramp__
+def _compiled_from(module: ModuleType) -> Callable[[F], F]:
+    """Compiled code runs the library's function of the same name."""
+
+    def mark(routine: F) -> F:
+        vars(routine)["__offramp__"] = getattr(module, routine.__name__.partition("_")[2]).__offramp__
+        return routine
+
+    return mark
+
+
+def _constant(routine: F) -> F:
+    """Compiled code has the answer built in, since it is compiled for one device."""
+    implements(routine)(lambda emit: from_python(routine()))
     return routine
 
 
-@_also_compiled
-def omp_get_thread_num() -> int:
-    return 0
+def _answer(name: str, value: Any) -> Callable[..., Any]:
+    """A routine whose answer in plain Python is always the same, or is read from the runtime's state."""
+
+    def routine() -> Any:
+        return value(process.state()) if callable(value) else value
+
+    routine.__name__ = routine.__qualname__ = name
+    return _compiled_from(routines)(routine)
 
 
-@_also_compiled
-def omp_get_num_threads() -> int:
-    return 1
+# Where code runs
+
+omp_get_thread_num = _answer("omp_get_thread_num", 0)
+omp_get_num_threads = _answer("omp_get_num_threads", 1)
+omp_get_team_num = _answer("omp_get_team_num", 0)
+omp_get_num_teams = _answer("omp_get_num_teams", 1)
+omp_get_level = _answer("omp_get_level", 0)
+omp_get_active_level = _answer("omp_get_active_level", 0)
+omp_in_parallel = _answer("omp_in_parallel", False)
+omp_in_final = _answer("omp_in_final", False)
+omp_is_initial_device = _answer("omp_is_initial_device", True)
 
 
-@_also_compiled
-def omp_get_team_num() -> int:
-    return 0
+@_compiled_from(routines)
+def omp_get_ancestor_thread_num(level: int) -> int:
+    return -1 if level else 0
 
 
-@_also_compiled
-def omp_get_num_teams() -> int:
-    return 1
+@_compiled_from(routines)
+def omp_get_team_size(level: int) -> int:
+    return -1 if level else 1
 
 
-@_also_compiled
-def omp_in_parallel() -> bool:
-    return False
+# Settings. Those made outside every region hold for the whole process.
+
+omp_get_max_threads = _answer("omp_get_max_threads", lambda state: state.max_threads)
+omp_get_thread_limit = _answer("omp_get_thread_limit", lambda state: state.thread_limit)
+omp_get_num_procs = _answer("omp_get_num_procs", lambda state: state.processors)
+omp_get_dynamic = _answer("omp_get_dynamic", lambda state: state.is_dynamic)
+omp_get_nested = _answer("omp_get_nested", lambda state: state.max_active_levels > 1)
+omp_get_max_active_levels = _answer("omp_get_max_active_levels", lambda state: state.max_active_levels)
+omp_get_supported_active_levels = _answer("omp_get_supported_active_levels", MAX_ACTIVE_LEVELS)
+omp_get_schedule = _answer("omp_get_schedule", lambda state: (state.schedule, state.chunk))
+omp_get_cancellation = _answer("omp_get_cancellation", lambda state: state.may_cancel)
+omp_get_proc_bind = _answer("omp_get_proc_bind", lambda state: state.binding)
+omp_get_num_places = _answer("omp_get_num_places", lambda state: state.place_count)
+omp_get_place_num = _answer("omp_get_place_num", lambda state: 0 if state.binding else -1)
 
 
-@_also_compiled
-def omp_is_initial_device() -> bool:
-    return True
-
-
-@_also_compiled
-def omp_get_max_threads() -> int:
-    return int(process.state().max_threads)
-
-
-@_also_compiled
+@_compiled_from(routines)
 def omp_set_num_threads(num_threads: int) -> None:
     if operator.index(num_threads) < 1:
         raise ValueError(f"the number of threads must be positive, not {num_threads}")
     process.state().max_threads = min(num_threads, MAX_THREADS)
 
 
-@_also_compiled
-def omp_get_thread_limit() -> int:
-    return MAX_THREADS
+@_compiled_from(routines)
+def omp_set_max_active_levels(max_levels: int) -> None:
+    if operator.index(max_levels) < 0:
+        raise ValueError(f"the number of levels must not be negative, but is {max_levels}")
+    process.state().max_active_levels = min(max_levels, MAX_ACTIVE_LEVELS)
 
 
-@_also_compiled
-def omp_get_num_procs() -> int:
-    return process.processors()
+@_compiled_from(routines)
+def omp_set_nested(nested: bool) -> None:
+    omp_set_max_active_levels(MAX_ACTIVE_LEVELS if nested else min(omp_get_max_active_levels(), 1))
 
 
-@_also_compiled
+@_compiled_from(routines)
+def omp_set_dynamic(dynamic_threads: bool) -> None:
+    process.state().is_dynamic = bool(dynamic_threads)
+
+
+@_compiled_from(routines)
+def omp_set_schedule(kind: int, chunk_size: int = 0) -> None:
+    if not Schedule.STATIC <= kind <= Schedule.AUTO:
+        raise ValueError(f"{kind} is not omp_sched_static, omp_sched_dynamic, omp_sched_guided or omp_sched_auto")
+    process.state().schedule, process.state().chunk = kind, max(chunk_size, 0)
+
+
+@_constant
+def omp_get_max_task_priority() -> int:
+    return 2**31 - 1
+
+
+# Time
+
+
+@_compiled_from(routines)
 def omp_get_wtime() -> float:
-    return time.clock_gettime(time.CLOCK_MONOTONIC)
+    return time.perf_counter()
 
 
+@_constant
+def omp_get_wtick() -> float:
+    return time.get_clock_info("perf_counter").resolution
+
+
+# Devices
+
+
+@_constant
 def omp_get_num_devices() -> int:
     return len(devices.offload_names(devices.current()))
 
 
+@_constant
 def omp_get_initial_device() -> int:
     return omp_get_num_devices()
+
+
+@_constant
+def omp_get_default_device() -> int:
+    current = devices.current()
+    return [*devices.offload_names(current), "cpu"].index(str(current or "cpu"))
+
+
+def omp_set_default_device(device_num: int) -> None:
+    """For this thread, until the enclosing `with device(...)` ends. Compiled code takes a `device` clause instead."""
+    devices.chosen.set(devices.numbered(device_num, devices.current()))
+
+
+def omp_get_device_num() -> int:
+    return omp_get_initial_device()
+
+
+@implements(omp_get_device_num)
+def _device_num(emit: Emitter) -> Value:
+    return emit.call(routines.get_device_num, Const(omp_get_default_device()), Const(omp_get_initial_device()))
+
+
+def omp_target_is_present(array: Any, device_num: int | None = None) -> bool:
+    current = devices.current()
+    return is_present(array, current if device_num is None else devices.numbered(device_num, current))
+
+
+# Locks
+
+
+@_compiled_from(locks)
+def omp_lock_t(count: int | None = None) -> Lock:
+    """A new lock; or so many, as `locks[i]`."""
+    return np.zeros(locks.WORDS if count is None else (count, locks.WORDS), np.int64)
+
+
+@_compiled_from(locks)
+def omp_init_lock(lock: Lock | None = None) -> Lock:
+    lock = omp_lock_t() if lock is None else lock
+    lock[:] = 0
+    return lock
+
+
+@_compiled_from(locks)
+def omp_destroy_lock(lock: Lock) -> None:
+    if lock[0]:
+        raise RuntimeError("a lock that is set cannot be destroyed")
+
+
+@_compiled_from(locks)
+def omp_test_lock(lock: Lock) -> bool:
+    is_free, lock[0] = not lock[0], lock[0] or 1
+    return is_free
+
+
+@_compiled_from(locks)
+def omp_set_lock(lock: Lock) -> None:
+    if not omp_test_lock(lock):
+        raise RuntimeError("this thread has set this lock already, and would wait for ever")
+
+
+@_compiled_from(locks)
+def omp_unset_lock(lock: Lock) -> None:
+    if not lock[0]:
+        raise RuntimeError("this lock is not set")
+    lock[0] = 0
+
+
+@_compiled_from(locks)
+def omp_test_nest_lock(lock: Lock) -> int:
+    lock[:] = 1, lock[1] + 1
+    return int(lock[1])
+
+
+@_compiled_from(locks)
+def omp_set_nest_lock(lock: Lock) -> None:
+    omp_test_nest_lock(lock)
+
+
+@_compiled_from(locks)
+def omp_unset_nest_lock(lock: Lock) -> None:
+    if not lock[1]:
+        raise RuntimeError("this thread does not hold this lock")
+    lock[:] = lock[1] > 1, lock[1] - 1
+
+
+omp_nest_lock_t, omp_init_nest_lock, omp_destroy_nest_lock = omp_lock_t, omp_init_lock, omp_destroy_lock
+
+# LLVM's extensions, for `ompx_bare` kernels
+
+
+def _by_dimension(name: str, answer: int) -> tuple[Callable[..., int], ...]:
+    """The routine that takes a dimension, and then those for x, y and z."""
+
+    def of_dimension(dim: int) -> int:
+        return answer
+
+    of_dimension.__name__ = name
+    fixed = [functools.partial(of_dimension, dim) for dim in range(3)]
+    for dim, routine in enumerate(fixed):
+        implements(routine)(functools.partial(lambda dim, emit: emit.call(of_dimension, Const(dim)), dim))
+    return _compiled_from(bare)(of_dimension), *fixed
+
+
+ompx_thread_id, ompx_thread_id_x, ompx_thread_id_y, ompx_thread_id_z = _by_dimension("ompx_thread_id", 0)
+ompx_block_id, ompx_block_id_x, ompx_block_id_y, ompx_block_id_z = _by_dimension("ompx_block_id", 0)
+ompx_block_dim, ompx_block_dim_x, ompx_block_dim_y, ompx_block_dim_z = _by_dimension("ompx_block_dim", 1)
+ompx_grid_dim, ompx_grid_dim_x, ompx_grid_dim_y, ompx_grid_dim_z = _by_dimension("ompx_grid_dim", 1)
+
+
+def ompx_sync_block() -> None:
+    """A barrier."""
+
+
+@implements(ompx_sync_block)
+def _sync_block(emit: Emitter) -> Value:
+    emit.emit(ir.Barrier())
+    return NONE
+
+
+__all__ = [
+    "omp_destroy_lock",
+    "omp_destroy_nest_lock",
+    "omp_get_active_level",
+    "omp_get_ancestor_thread_num",
+    "omp_get_cancellation",
+    "omp_get_default_device",
+    "omp_get_device_num",
+    "omp_get_dynamic",
+    "omp_get_initial_device",
+    "omp_get_level",
+    "omp_get_max_active_levels",
+    "omp_get_max_task_priority",
+    "omp_get_max_threads",
+    "omp_get_nested",
+    "omp_get_num_devices",
+    "omp_get_num_places",
+    "omp_get_num_procs",
+    "omp_get_num_teams",
+    "omp_get_num_threads",
+    "omp_get_place_num",
+    "omp_get_proc_bind",
+    "omp_get_schedule",
+    "omp_get_supported_active_levels",
+    "omp_get_team_num",
+    "omp_get_team_size",
+    "omp_get_thread_limit",
+    "omp_get_thread_num",
+    "omp_get_wtick",
+    "omp_get_wtime",
+    "omp_in_final",
+    "omp_in_parallel",
+    "omp_init_lock",
+    "omp_init_nest_lock",
+    "omp_initial_device",
+    "omp_is_initial_device",
+    "omp_lock_t",
+    "omp_nest_lock_t",
+    "omp_proc_bind_close",
+    "omp_proc_bind_false",
+    "omp_proc_bind_primary",
+    "omp_proc_bind_spread",
+    "omp_proc_bind_true",
+    "omp_sched_auto",
+    "omp_sched_dynamic",
+    "omp_sched_guided",
+    "omp_sched_static",
+    "omp_set_default_device",
+    "omp_set_dynamic",
+    "omp_set_lock",
+    "omp_set_max_active_levels",
+    "omp_set_nest_lock",
+    "omp_set_nested",
+    "omp_set_num_threads",
+    "omp_set_schedule",
+    "omp_sync_hint_contended",
+    "omp_sync_hint_none",
+    "omp_sync_hint_nonspeculative",
+    "omp_sync_hint_speculative",
+    "omp_sync_hint_uncontended",
+    "omp_target_is_present",
+    "omp_test_lock",
+    "omp_test_nest_lock",
+    "omp_unset_lock",
+    "omp_unset_nest_lock",
+    "ompx_block_dim",
+    "ompx_block_dim_x",
+    "ompx_block_dim_y",
+    "ompx_block_dim_z",
+    "ompx_block_id",
+    "ompx_block_id_x",
+    "ompx_block_id_y",
+    "ompx_block_id_z",
+    "ompx_grid_dim",
+    "ompx_grid_dim_x",
+    "ompx_grid_dim_y",
+    "ompx_grid_dim_z",
+    "ompx_sync_block",
+    "ompx_thread_id",
+    "ompx_thread_id_x",
+    "ompx_thread_id_y",
+    "ompx_thread_id_z",
+]

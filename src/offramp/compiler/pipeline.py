@@ -16,20 +16,33 @@ from offramp.compiler.frontend.functions import library_emitter
 from offramp.compiler.frontend.primitives import annotated_instance
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.passes import cells, failures, grid, hoist, nesting, offload, outline, partition, vectorize
+from offramp.compiler.passes import (
+    cells,
+    failures,
+    gpu_loops,
+    grid,
+    hoist,
+    nesting,
+    offload,
+    outline,
+    partition,
+    vectorize,
+)
 from offramp.compiler.passes.flatten import flatten_arrays
 from offramp.compiler.passes.gate import gate
 from offramp.compiler.passes.inline import Inliner
+from offramp.compiler.passes.needs import note_needs
 from offramp.compiler.passes.overlap import order_overlapping_loops
 from offramp.compiler.passes.ownership import count_references
-from offramp.compiler.passes.races import check_races
+from offramp.compiler.passes.races import check_races, check_tasks
 from offramp.compiler.passes.remarks import Remarks
 from offramp.compiler.passes.selection import select_vector_loops
 from offramp.compiler.passes.simplify import answer_queries, remove_dead_code, simplify
 from offramp.compiler.passes.sums import refine_sums
+from offramp.compiler.passes.synchronize import Synchronizer
+from offramp.compiler.passes.tasks import prepare_tasks
 from offramp.compiler.stages import Stage, run_stages
 from offramp.core import cache, llvm
-from offramp.core.errors import CompileError
 from offramp.core.targets import FIRST_PTX_VERSION, Gpu, Needs
 
 # Compilations share the library's instances and units, so they take turns.
@@ -53,6 +66,7 @@ class _Compilation:
     def __init__(self) -> None:
         self.sites = failures.Sites()
         self._inliner = Inliner()
+        self._synchronizer = Synchronizer()
 
     def _first_stages(self, function: ir.Function) -> Iterator[Stage]:
         effects.traits(function)
@@ -60,8 +74,15 @@ class _Compilation:
         if not function.options.library:
             yield "inline", self._inliner.inlined
             yield "races", _checked(check_races)
-            if walk.is_recursive(function):
+            yield "tasks' races", _checked(check_tasks)
+            yield "needs", lambda f: note_needs(f.body)
+            if function.is_team_form or walk.is_recursive(function):
                 yield "recursion", failures.check_stack
+
+    def _sharing_stages(self) -> Iterator[Stage]:
+        yield "cells", lambda f: cells.share_variables(f.body)
+        yield "synchronize", lambda f: self._synchronizer.body(f.body)
+        yield "tasks", lambda f: prepare_tasks(f.body)
 
 
 class HostCompilation(_Compilation):
@@ -100,7 +121,8 @@ class HostCompilation(_Compilation):
         yield "offload", lambda f: offload.Offloader(f, self.offloads, self.remarks).body(f.body)
         yield "residence", lambda f: offload.refuse_resident_arrays(f.body)
         yield "sums", lambda f: refine_sums(f.body, on_gpu=False)
-        yield "cells", lambda f: cells.share_variables(partition.drop_idle_teams(f.body))
+        yield "teams", lambda f: partition.drop_idle_teams(f.body)
+        yield from self._sharing_stages()
         yield "simplify", _for_target(None)
         yield "partition", lambda f: partition.Partitioner(self.remarks).body(f.body)
         yield "simplify", _for_target(None)
@@ -112,7 +134,7 @@ class HostCompilation(_Compilation):
         yield "hoist", lambda f: hoist.expand_indices(hoist.hoist_checks(f.body))
         yield "vectorize", lambda f: remove_dead_code(vectorize.vectorize_loops(f.body), f.results)
         yield "failures", lambda f: answer_queries(failures.record_failures(f.body, self.sites), {"arch": 0})
-        yield "outline", outline.outline_regions
+        yield "outline", outline.outline_bodies
 
 
 class KernelLayout(NamedTuple):
@@ -121,6 +143,8 @@ class KernelLayout(NamedTuple):
     name: str
     control_size: int
     scratch: tuple[grid.Scratch, ...]
+    lane_stride: int
+    has_heap: bool
 
 
 class KernelModule(NamedTuple):
@@ -139,13 +163,15 @@ class GpuCompilation(_Compilation):
         super().__init__()
         self.gpu, self.opt = gpu, opt
         self._needs = [Needs()]
+        self._stride = 1
 
     def module(self, kernels: Sequence[offload.Kernel]) -> KernelModule:
-        grids = [grid.Grid(kernel) for kernel in kernels]
+        grids = [grid.Grid(kernel, self.gpu) for kernel in kernels]
+        self._stride = max((each.stride for each in grids), default=1)
         entries = [run_stages(each.kernel.function, self._kernel_stages(each)) for each in grids]
         text, names, _ = KernelModuleWriter(self._resolve).write(entries)
         layouts = (
-            KernelLayout(name, each.control_size, tuple(each.scratch.values()))
+            KernelLayout(name, each.control_size, tuple(each.scratch.values()), each.stride, each.has_heap)
             for name, each in zip(names, grids, strict=True)
         )
         # A driver refuses a version newer than itself, so this is the lowest that will do.
@@ -153,25 +179,30 @@ class GpuCompilation(_Compilation):
         return KernelModule(llvm.nvptx(self.gpu.sm, version, self.opt), text, tuple(layouts), self.sites)
 
     def _resolve(self, function: ir.Function, lanes: int) -> ir.Function:
-        return run_stages(function, self._function_stages(function))
+        return function if function.traits is ir.TASK else run_stages(function, self._function_stages(function))
 
     def _kernel_stages(self, each: grid.Grid) -> Iterator[Stage]:
         yield "kernel", lambda f: each.place_slots(refine_sums(f.body, on_gpu=True))
-        yield "cells", lambda f: cells.share_variables(f.body)
-        yield from self._middle_stages()
+        yield from self._middle_stages(has_soft_barriers=False)
         yield "neuter", each.for_every_thread
         yield from self._last_stages()
         yield "parameters", grid.with_wide_parameters
 
     def _function_stages(self, function: ir.Function) -> Iterator[Stage]:
+        """For a function that a kernel really calls, which only recursion or great size brings about."""
         yield from self._first_stages(function)
-        yield "serialize", _on_one_thread
-        yield from self._middle_stages()
+        allowed = ir.Level.THREAD if function.is_team_form else None
+        yield "serialize", lambda f: nesting.serialized(nesting.without_offloading(f.body), allowed)
+        yield from self._middle_stages(has_soft_barriers=not function.is_team_form)
+        if function.is_team_form:
+            yield "neuter", lambda f: grid.for_team(f, self._stride)
         yield from self._last_stages()
 
-    def _middle_stages(self) -> Iterator[Stage]:
+    def _middle_stages(self, has_soft_barriers: bool) -> Iterator[Stage]:
+        yield "reductions", lambda f: gpu_loops.user_reductions_as_critical(f.body)
+        yield from self._sharing_stages()
         yield "simplify", _for_target(self.gpu)
-        yield "partition", lambda f: grid.divide_loops(f.body)
+        yield "partition", lambda f: gpu_loops.divide_work(f.body, has_soft_barriers)
         yield "simplify", _for_target(self.gpu)
         yield "ownership", lambda f: count_references(f.body, f.results)
 
@@ -181,18 +212,7 @@ class GpuCompilation(_Compilation):
         yield "gate", _checked(lambda body: self._needs.extend(gate(body, self.gpu)))
         yield "failures", lambda f: failures.record_failures(hoist.expand_indices(f.body), self.sites)
         yield "simplify", _for_target(self.gpu)
-
-
-def _on_one_thread(function: ir.Function) -> ir.Body:
-    """A function that a kernel really calls, which only recursion or great size brings about, runs in one thread."""
-    body = nesting.serialized(nesting.without_offloading(function.body), None)
-    for statement in walk.statements(body):
-        if isinstance(statement, ir.Barrier) or (
-            isinstance(statement, ir.Spread) and statement.levels != ir.Level.LANE
-        ):
-            cause = "on a GPU, a recursive function cannot share its caller's loops or barriers"
-            raise CompileError(cause, statement.span, "move the directive to the caller")
-    return body
+        yield "outline", outline.outline_bodies
 
 
 # The library is compiled in units, one for each function that compiled code calls, and kept for the process.

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Annotated
 
 from offramp.core.native import Address, Pointer, Struct
 
 MAX_ERROR_VALUES = 8
+MAX_CRITICAL_NAMES = 16
+MAX_LISTED_LEVELS = 8
+MASK_SIZE = 128
+TEAM_HEAP_SIZE = 8192
+QUEUES = 16  # of a team; threads beyond these share them
+RUNNING, CANCELLED, FAILED = 0, 1, 2
 NO_FAILURE = 0
 RAISED_IN_PYTHON = -1  # the first value is then a ticket for the exception
 
@@ -18,13 +25,56 @@ class Failure(Struct):
     values: Annotated[Pointer[int], MAX_ERROR_VALUES]
 
 
-class Runtime(Struct):
-    """The one of these in a process."""
+class Control(Struct):
+    """The start of the memory that a launch shares with its kernel."""
+
+    failure: Annotated[Pointer[int], 1 + MAX_ERROR_VALUES]
+    locks: Annotated[Pointer[int], MAX_CRITICAL_NAMES]
+
+
+class Schedule(enum.IntEnum):
+    """The numbers are those of OpenMP's `omp_sched_t`."""
+
+    RUNTIME = 0
+    STATIC = 1
+    DYNAMIC = 2
+    GUIDED = 3
+    AUTO = 4
+
+
+class Binding(enum.IntEnum):
+    """The numbers are those of OpenMP's `omp_proc_bind_t`."""
+
+    FALSE = 0
+    TRUE = 1
+    PRIMARY = 2
+    CLOSE = 3
+    SPREAD = 4
+
+
+class Settings(Struct):
+    """The control variables that a thread hands down to the regions that it starts."""
+
+    max_threads: int
+    thread_limit: int
+    max_active_levels: int
+    is_dynamic: bool
+    schedule: int
+    chunk: int
+
+
+class Runtime(Settings):
+    """The one of these in a process. Its settings are those that a call starts with."""
 
     lock: Annotated[Pointer[int], 1]
     idle: Worker
-    max_threads: int
     processors: int
+    nested_threads: Annotated[Pointer[int], MAX_LISTED_LEVELS]  # for each level below the first; 0 inherits
+    patience: int  # attempts that an idle worker makes before it sleeps
+    may_cancel: bool
+    binding: int
+    place_count: int
+    places: Address  # a CPU mask of MASK_SIZE bytes for each
     serve: Address  # Python's handler of callbacks
 
 
@@ -34,13 +84,52 @@ class Worker(Struct):
     team: Annotated[Pointer[Team], 1]  # set to start it, and cleared when it is done
     is_asleep: Annotated[Pointer[int], 1]
     number: int
+    place: int
     next: Worker
     mutex: Annotated[Pointer[int], 16]  # room for the pthread types of any platform
     wakeup: Annotated[Pointer[int], 16]
 
 
+class Queue(Struct):
+    """Tasks that are ready to run, newest first."""
+
+    lock: Annotated[Pointer[int], 1]
+    length: Annotated[Pointer[int], 1]
+    newest: Task
+    oldest: Task
+    gap: Annotated[Pointer[int], 4]
+
+
+class Group(Struct):
+    """A taskgroup."""
+
+    unfinished: Annotated[Pointer[int], 1]
+    is_cancelled: Annotated[Pointer[int], 1]
+    outer: Group
+
+
+class Task(Struct):
+    """A deferred task, or the stand-in of a running one that has such children. Its dependences and data follow."""
+
+    code: Address
+    parent: Task
+    group: Group
+    priority: int
+    is_final: bool
+    users: Annotated[Pointer[int], 1]  # itself until it ends, and each child until that is freed
+    children: Annotated[Pointer[int], 1]  # that have not ended
+    newer: Task  # in a queue
+    older: Task
+    # Siblings with dependences form a list, under their parent's lock.
+    lock: Annotated[Pointer[int], 1]
+    first_dependent: Task
+    next_dependent: Task
+    blockers: int
+    dependence_count: int
+
+
 class Team(Struct):
-    """The CPU threads of a parallel region, or those that run a league of teams."""
+    """The threads of a parallel region; or, on the CPU, those that run a league of teams."""
 
     task: Address
     data: Address
@@ -49,31 +138,56 @@ class Team(Struct):
     members: int
     size: int  # threads; a league may have more members than threads
     thread_limit: int
-    gap: Annotated[Pointer[int], 8]  # keeps what is written from evicting what is only read
+    binding: int
+    queues: Queue  # null if the region makes no tasks
+    gap: Annotated[Pointer[int], 7]  # keeps what is written from evicting what is only read
     arrived: Annotated[Pointer[int], 1]
     turn: Annotated[Pointer[int], 1]
-    claimed: Annotated[Pointer[int], 1]
+    chunks_taken: Annotated[Pointer[int], 1]
+    iterations_taken: Annotated[Pointer[int], 1]
+    order: Annotated[Pointer[int], 1]
+    unfinished_tasks: Annotated[Pointer[int], 1]
+    finished_threads: Annotated[Pointer[int], 1]
+    other_gap: Annotated[Pointer[int], 7]
+    state: Annotated[Pointer[int], 1]  # RUNNING, CANCELLED or FAILED
+    cancelled_before: Annotated[Pointer[int], 1]  # the number of the barrier that ends a cancelled loop
+    published: Address  # for `copyprivate`
     lock: Annotated[Pointer[int], 1]
-    has_failed: Annotated[Pointer[int], 1]
     first_to_fail: int
 
 
-class Context(Struct):
+class Context(Settings):
     """What one thread knows of where it runs."""
 
     thread_num: int
     num_threads: int
     team_num: int
     num_teams: int
-    max_threads: int  # for the next parallel region
-    thread_limit: int
-    in_parallel: bool
+    level: int  # of nested parallel regions
+    active_level: int  # of those with more than one thread
+    outer: Context  # of the thread that started this parallel region
+    team: Team
     stack_base: int
     failure: Failure
-    # On the CPU only
-    team: Team
-    league: Team
-    barriers: int  # how many this thread has passed, and how many turns it has had
+    locks: Pointer[int]
+    grid_y: int  # x is what these leave of the number of teams or threads
+    grid_z: int
+    block_y: int
+    block_z: int
+    # A team's counters only grow. Each thread counts what all have been through, to know where a construct starts.
+    barriers: int
     turns: int
+    chunks: int
+    iterations: int
+    ordered: int
+    ticket: int  # this iteration's place in the order, or -1 once it has had it
+    task: Task  # the running task's record, if it has needed one
+    ancestor: Task  # the nearest that has one
+    group: Group
+    in_final: bool
+    # On the CPU only
+    league: Team
+    league_turns: int
+    place: int
     runtime: Runtime
     program: Address  # the Python object that knows this code's checks and callbacks

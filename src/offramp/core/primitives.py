@@ -221,3 +221,18 @@ def combine(operator: str, first: T, second: T) -> T:
 @primitive
 def identity(operator: str, kind: type[T]) -> T:
     """The value that a reduction's partial results start from."""
+
+
+@primitive
+def give_up_unless(condition: bool) -> None:
+    """Fails with no error of its own, because another thread has recorded one."""
+
+
+@primitive
+def data_for_atomics(array: Any) -> Address:
+    """As `data_of`, but the array counts as read and written."""
+
+
+@primitive
+def team_heap() -> Address:
+    """The block's dynamic shared memory."""

@@ -11,22 +11,29 @@ from typing import Any
 import numpy as np
 
 from offramp.core.native import Address, Pointer, native
-from offramp.core.primitives import arch, atomic_add, combine, fence, identity, make_array, reinterpret
-from offramp.devlib import libc
+from offramp.core.primitives import arch, atomic_add, combine, identity, make_array, reinterpret
+from offramp.devlib import heap, libc
+from offramp.devlib.waiting import add_in_order
 
 ALIGNMENT = 64
 HUGE_PAGE_THRESHOLD = 4 << 20 if sys.platform == "linux" else 1 << 63
 _MADV_HUGEPAGE = 14
 
 
-@native
+@native(inline=True)
 def _allocate(size: int, zeroed: bool) -> Address:
     """A block with no users yet. A GPU's is never zeroed."""
-    block = libc.calloc(1, size + 2 * ALIGNMENT) if arch() == 0 and zeroed else libc.malloc(size + 2 * ALIGNMENT)
+    block = heap.allocate(size + 2 * ALIGNMENT) if arch() else _allocate_on_host(size + 2 * ALIGNMENT, zeroed)
     if block:
         reinterpret(Pointer[int], block)[0] = 0
-        if arch() == 0 and size >= HUGE_PAGE_THRESHOLD:  # as NumPy does: page faults cost more than most loops
-            libc.madvise(reinterpret(int, block) + 4095 & -4096, size - 4096, _MADV_HUGEPAGE)
+    return block
+
+
+@native
+def _allocate_on_host(size: int, zeroed: bool) -> Address:
+    block = libc.calloc(1, size) if zeroed else libc.malloc(size)
+    if block and size >= HUGE_PAGE_THRESHOLD:  # as NumPy does: page faults cost more than most loops
+        libc.madvise(reinterpret(int, block) + 4095 & -4096, size - 4096, _MADV_HUGEPAGE)
     return block
 
 
@@ -43,11 +50,9 @@ def retain(owner: Address) -> None:
 
 @native(inline=True)
 def release(owner: Address) -> None:
-    if _is_counted(owner):
-        if arch():
-            fence()  # whoever frees the block must come after every other user
-        if atomic_add(reinterpret(Pointer[int], owner), -1) == 1:
-            libc.free(owner)
+    # In order, since whoever frees the block must come after every other user.
+    if _is_counted(owner) and add_in_order(reinterpret(Pointer[int], owner), -1) == 1:
+        heap.free(owner) if arch() else libc.free(owner)
 
 
 @native(inline=True)

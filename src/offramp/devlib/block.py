@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from offramp.core.layouts import Failure
+from offramp.core.layouts import QUEUES, Context, Control, Failure, Queue, Schedule, Team
 from offramp.core.native import Address, Pointer, native
 from offramp.core.primitives import (
     atomic_add,
@@ -27,12 +27,14 @@ from offramp.core.primitives import (
     remainder,
     shuffle_xor,
     stack,
+    team_heap,
     team_memory,
     thread_index,
     to_bits,
     warp_barrier,
 )
 from offramp.core.targets import MAX_BLOCK_SIZE, WARP_SIZE
+from offramp.devlib import contexts, heap
 from offramp.devlib.arrays import dense_strides, fill
 
 _ALL_LANES = -1
@@ -40,49 +42,78 @@ _LANE_DISTANCES = (16, 8, 4, 2, 1)
 
 
 @native(inline=True)
-def begin(failure: Failure, thread_limit: int) -> None:
+def begin(control: Control, thread_limit: int) -> None:
     """Sets up a kernel's thread as the lone thread of its team."""
     own = context()
-    own.team_num, own.num_teams = int(block_index()), int(grid_size())
+    contexts.start_alone(own, int(block_index()), int(grid_size()))
     own.max_threads = own.thread_limit = thread_limit
-    own.failure, own.stack_base = failure, reinterpret(int, stack(Address))
-    become(0, 1)
+    own.max_active_levels, own.is_dynamic, own.schedule, own.chunk = 1, False, Schedule.STATIC, 0
+    own.failure, own.locks = reinterpret(Failure, control.failure), control.locks
+    own.stack_base = reinterpret(int, stack(Address))
 
 
 @native(inline=True)
-def become(thread_num: int, num_threads: int) -> None:
-    own = context()
-    own.thread_num, own.num_threads, own.in_parallel = thread_num, num_threads, num_threads > 1
+def open_heap() -> None:
+    if thread_index() == 0:
+        heap.taken(team_heap())[0] = 0
+    any_thread(False)
 
 
 @native(inline=True)
-def swap_identity(of_team: bool, number: int, count: int) -> tuple[int, int]:
-    """Changes which team or thread this is, and of how many. Gives what it was."""
-    own = context()
-    if of_team:
-        old = own.team_num, own.num_teams
-        own.team_num, own.num_teams = number, count
-    else:
-        old = own.thread_num, own.num_threads
-        own.thread_num, own.num_threads = number, count
-    return old
+def new_team(has_tasks: bool) -> Team:
+    """For a region that needs more of the runtime than the hardware's barrier."""
+    team = team_memory(Team)
+    if thread_index() == 0:
+        contexts.reset(team, team_memory(Queue, QUEUES) if has_tasks else reinterpret(Queue, 0))
+    any_thread(False)
+    return team
 
 
 @native(inline=True)
 def threads_for(count: int) -> int:
     """How many threads a parallel region gets. A count of 0 asks for the default."""
     own = context()
-    return min(count or own.max_threads, own.thread_limit)
+    return min(count or own.max_threads, own.thread_limit) if own.max_active_levels else 1
 
 
 @native(inline=True)
-def grid_position(among_teams: bool, among_threads: bool, in_order: bool, total: int) -> tuple[int, int]:
-    """This thread's first iteration and its step. Neighbouring threads get neighbouring iterations."""
-    own = context()
-    first, step = (own.team_num, own.num_teams) if among_teams else (0, 1)
-    if among_threads:
-        first, step = first * own.num_threads + own.thread_num, step * own.num_threads
-    return (0 if first == 0 else total, 1) if in_order else (first, step)
+def enter_parallel(team: Team, number: int, size: int) -> Context:
+    """Gives what the context was, for `leave`."""
+    own, outer = context(), stack(Context)
+    _copy(outer, own)
+    contexts.start_nested(own, outer, team, number, size)
+    return outer
+
+
+@native(inline=True)
+def enter_teams() -> Context:
+    """For a region of teams inside another region, which gets one team."""
+    own, outer = context(), stack(Context)
+    _copy(outer, own)
+    contexts.start_alone(own, 0, 1)
+    return outer
+
+
+@native(inline=True)
+def leave(outer: Context) -> None:
+    _copy(context(), outer)
+
+
+@native(inline=True)
+def _copy(own: Context, other: Context) -> None:
+    """Of all that a region may change."""
+    contexts.inherit(own, other)
+    own.thread_num, own.num_threads, own.team_num, own.num_teams = (
+        other.thread_num,
+        other.num_threads,
+        other.team_num,
+        other.num_teams,
+    )
+    own.level, own.active_level, own.outer, own.team = other.level, other.active_level, other.outer, other.team
+    own.barriers, own.turns, own.chunks, own.iterations = other.barriers, other.turns, other.chunks, other.iterations
+    own.ordered, own.ticket, own.in_final = other.ordered, other.ticket, other.in_final
+    own.grid_y, own.grid_z, own.block_y, own.block_z = other.grid_y, other.grid_z, other.block_y, other.block_z
+    own.task, own.ancestor, own.group = other.task, other.ancestor, other.group
 
 
 @native(inline=True)

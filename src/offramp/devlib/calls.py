@@ -11,13 +11,13 @@ import sys
 
 import numpy as np
 
-from offramp.core.layouts import NO_FAILURE, Context, Failure, Runtime, Team
+from offramp.core.layouts import MAX_CRITICAL_NAMES, NO_FAILURE, Context, Failure, Runtime, Team
 from offramp.core.native import Address, CInt, Pointer, Struct, native
 from offramp.core.primitives import call_address, function_address, reinterpret, stack
+from offramp.devlib import contexts
 from offramp.devlib import cpython as api
 from offramp.devlib.arrays import release
 from offramp.devlib.cpython import Boxed, NumpyArray, Object
-from offramp.devlib.pool import MAX_THREADS
 
 MAX_SLOTS = 2048
 _SWAPPED = ord(">" if sys.byteorder == "little" else "<")
@@ -104,10 +104,11 @@ def enter(chain: Object, arguments: Pointer[Object], count: int, keywords: Objec
 @native
 def _run(table: Table, slots: Pointer[int], cursor: _Cursor) -> Object:
     own = stack(Context)
-    own.thread_num = own.team_num = own.barriers = own.turns = 0
-    own.num_threads = own.num_teams = 1
-    own.team = own.league = reinterpret(Team, 0)
-    own.max_threads, own.thread_limit, own.in_parallel = table.runtime.max_threads, MAX_THREADS, False
+    contexts.inherit(own, table.runtime)
+    contexts.start_alone(own, 0, 1)
+    own.league, own.place, own.locks = reinterpret(Team, 0), 0, stack(Pointer[int], MAX_CRITICAL_NAMES)
+    for number in range(MAX_CRITICAL_NAMES):
+        own.locks[number] = 0
     own.runtime, own.program = table.runtime, reinterpret(Address, table.program)
     own.stack_base, own.failure = reinterpret(int, own), stack(Failure)
     own.failure.site[0] = NO_FAILURE

@@ -8,7 +8,7 @@ from offramp.devlib.numbers import gcd
 
 
 @native(inline=True)
-def _extent(array: Any) -> tuple[int, int]:
+def extent(array: Any) -> tuple[int, int]:
     """The addresses of the first byte and of the one after the last."""
     low = reinterpret(int, data_of(array))
     high = low + array.itemsize
@@ -20,7 +20,7 @@ def _extent(array: Any) -> tuple[int, int]:
 
 @native(inline=True)
 def extents_meet(first: Any, second: Any) -> bool:
-    (low, high), (other_low, other_high) = _extent(first), _extent(second)
+    (low, high), (other_low, other_high) = extent(first), extent(second)
     return low < other_high and other_low < high
 
 
@@ -86,3 +86,10 @@ def may_repeat(array: Any) -> bool:
         if size > 1 and abs(stride) < within:
             return True
     return False
+
+
+@native(inline=True)
+def storage(array: Any) -> tuple[int, int]:
+    """The addresses that stand for an array in a dependence. Tiles interleave, so one with gaps is its first byte."""
+    low, high = extent(array)
+    return low, high if high - low == array.nbytes else low + min(array.size, 1)

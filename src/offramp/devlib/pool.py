@@ -1,6 +1,22 @@
 """The CPU's threads. A region borrows workers from one idle list, so regions may nest or run side by side."""
 
-from offramp.core.layouts import MAX_ERROR_VALUES, NO_FAILURE, Context, Failure, Runtime, Team, Worker
+import sys
+
+from offramp.core.layouts import (
+    FAILED,
+    MASK_SIZE,
+    MAX_ERROR_VALUES,
+    MAX_LISTED_LEVELS,
+    NO_FAILURE,
+    QUEUES,
+    Binding,
+    Context,
+    Failure,
+    Queue,
+    Runtime,
+    Team,
+    Worker,
+)
 from offramp.core.native import Address, Pointer, native, sizeof
 from offramp.core.primitives import (
     atomic_load,
@@ -11,39 +27,40 @@ from offramp.core.primitives import (
     reinterpret,
     stack,
 )
-from offramp.devlib import libc
-from offramp.devlib.waiting import SPINS, YIELDS, back_off, lock, unlock
+from offramp.devlib import contexts, libc
+from offramp.devlib.waiting import back_off, lock, unlock
 
 MAX_THREADS = 4096
 STACK_SIZE = 8 << 20
+_CAN_BIND = sys.platform == "linux"
 
 
 @native
-def fork(task: Address, data: Address, is_league: bool, count: int, thread_limit: int) -> bool:
+def fork(task: Address, data: Address, is_league: bool, count: int, limit: int, has_tasks: bool, binding: int) -> bool:
     """Runs `task` as each of `count` teams or threads, and tells whether any failed. 0 asks for a default."""
     parent = context()
     team = stack(Team)
     team.task, team.data, team.parent, team.is_league = task, data, parent, is_league
-    team.thread_limit = min(thread_limit or MAX_THREADS, parent.thread_limit)
-    team.arrived[0] = team.turn[0] = team.claimed[0] = team.lock[0] = team.has_failed[0] = 0
+    team.thread_limit = min(limit or MAX_THREADS, parent.thread_limit)
+    team.binding = (binding or parent.runtime.binding) if parent.runtime.binding else Binding.FALSE
+    contexts.reset(team, stack(Queue, QUEUES) if has_tasks else reinterpret(Queue, 0))
     wanted = count or parent.max_threads
-    if is_league:
-        threads = min(wanted, parent.max_threads)
-    else:
-        threads = 1 if parent.in_parallel else min(wanted, team.thread_limit)
+    threads = min(wanted, parent.max_threads if is_league else team.thread_limit)
+    if parent.is_dynamic:
+        threads = min(threads, parent.runtime.processors)
     first = reinterpret(Worker, 0)
     team.size = 1
-    if threads > 1:
+    if threads > 1 and parent.active_level < max(parent.max_active_levels, is_league):
         first, team.size = _borrow(parent.runtime, threads)
     team.members = team.first_to_fail = wanted if is_league else team.size
     worker = first
     while worker:
         _start(worker, team)
         worker = worker.next
-    _run_members(team, 0, parent.stack_base)
+    _run_members(team, 0, parent.stack_base, parent.place)
     if first:
         _join(parent.runtime, first)
-    return team.has_failed[0] != 0
+    return team.state[0] == FAILED
 
 
 @native
@@ -86,6 +103,7 @@ def _spawn() -> Worker:
     worker = reinterpret(Worker, libc.calloc(1, sizeof(Worker)))
     if not worker:
         return worker
+    worker.place = -1
     libc.pthread_mutex_init(worker.mutex, 0)
     libc.pthread_cond_init(worker.wakeup, 0)
     attributes = stack(Pointer[int], 16)
@@ -111,14 +129,18 @@ def _start(worker: Worker, team: Team) -> None:
 
 @native
 def _work(worker: Worker) -> None:
-    stack_base = reinterpret(int, stack(Address))
+    stack_base, patience = reinterpret(int, stack(Address)), 0
     while True:
         attempt = 0
-        while attempt < SPINS + YIELDS and not atomic_load(worker.team):
+        while attempt < patience and not atomic_load(worker.team):
             attempt = back_off(attempt)
         if not atomic_load(worker.team):
             _sleep_until_started(worker)
-        _run_members(worker.team[0], worker.number, stack_base)
+        team = worker.team[0]
+        patience = team.parent.runtime.patience
+        if team.binding:
+            _bind(worker, team)
+        _run_members(team, worker.number, stack_base, worker.place)
         atomic_store(worker.team, reinterpret(Team, 0))
 
 
@@ -133,21 +155,34 @@ def _sleep_until_started(worker: Worker) -> None:
 
 
 @native
-def _run_members(team: Team, member: int, stack_base: int) -> None:
+def _bind(worker: Worker, team: Team) -> None:
+    """Moves a worker to its place, counting from that of the thread that started the team."""
+    runtime = team.parent.runtime
+    is_spread = team.binding == Binding.SPREAD or team.size > runtime.place_count
+    distance = worker.number * runtime.place_count // team.size if is_spread else worker.number
+    place = (team.parent.place + (0 if team.binding == Binding.PRIMARY else distance)) % runtime.place_count
+    if _CAN_BIND and place != worker.place:
+        libc.sched_setaffinity(0, MASK_SIZE, runtime.places + place * MASK_SIZE)
+    worker.place = place
+
+
+@native
+def _run_members(team: Team, member: int, stack_base: int, place: int) -> None:
     parent, own = team.parent, stack(Context)
-    own.failure, own.stack_base, own.thread_limit = stack(Failure), stack_base, team.thread_limit
-    own.runtime, own.program = parent.runtime, parent.program
+    own.failure, own.stack_base, own.place = stack(Failure), stack_base, place
+    own.runtime, own.program, own.locks = parent.runtime, parent.program, parent.locks
     while member < team.members:
-        own.failure.site[0] = NO_FAILURE
-        own.barriers = own.turns = 0
+        own.failure.site[0], own.league_turns = NO_FAILURE, 0
+        contexts.inherit(own, parent)
+        own.thread_limit = team.thread_limit
         if team.is_league:
-            own.league, own.team_num, own.num_teams = team, member, team.members
-            own.team, own.thread_num, own.num_threads = reinterpret(Team, 0), 0, 1
-            own.max_threads, own.in_parallel = 1 if parent.in_parallel else parent.max_threads // team.size, False
+            contexts.start_alone(own, member, team.members)
+            own.league, own.max_threads = team, 1 if parent.active_level else parent.max_threads // team.size
         else:
-            own.league, own.team_num, own.num_teams = parent.league, parent.team_num, parent.num_teams
-            own.team, own.thread_num, own.num_threads = team, member, team.members
-            own.max_threads, own.in_parallel = parent.max_threads, parent.in_parallel or team.size > 1
+            contexts.start_nested(own, parent, team, member, team.members)
+            own.league = parent.league
+            if parent.level < MAX_LISTED_LEVELS:
+                own.max_threads = own.runtime.nested_threads[parent.level] or parent.max_threads
         if call_address(team.task, bool, own, team.data):
             _report(team, member, own.failure)
             return
@@ -164,5 +199,5 @@ def _report(team: Team, member: int, failure: Failure) -> None:
         team.parent.failure.site[0] = failure.site[0]
         for position in range(MAX_ERROR_VALUES):
             team.parent.failure.values[position] = failure.values[position]
-    atomic_store(team.has_failed, 1)
+    atomic_store(team.state, FAILED)
     unlock(team.lock)

@@ -1,8 +1,13 @@
 """The standards' routines, as compiled code runs them."""
 
+from offramp.core.layouts import Context, Schedule
 from offramp.core.native import native
 from offramp.core.primitives import arch, context
-from offramp.devlib import timing
+from offramp.devlib import contexts, timing
+from offramp.devlib.pool import MAX_THREADS
+from offramp.devlib.team import may_cancel
+
+MAX_ACTIVE_LEVELS = 255
 
 
 @native(inline=True)
@@ -37,7 +42,7 @@ def get_thread_limit() -> int:
 
 @native(inline=True)
 def in_parallel() -> bool:
-    return context().in_parallel
+    return context().active_level > 0
 
 
 @native(inline=True)
@@ -50,16 +55,134 @@ def get_num_procs() -> int:
     return context().thread_limit if arch() else context().runtime.processors
 
 
+@native
+def keep_settings() -> None:
+    """What is set outside every region holds for later calls too."""
+    own = context()
+    if arch() == 0 and not own.team and not own.league:
+        contexts.inherit(own.runtime, own)
+
+
 @native(inline=True)
 def set_num_threads(num_threads: int) -> None:
     if num_threads < 1:
         raise ValueError(f"the number of threads must be positive, not {num_threads}")
-    own = context()
-    own.max_threads = num_threads
-    if arch() == 0 and not own.team and not own.league:
-        own.runtime.max_threads = num_threads
+    context().max_threads = min(num_threads, MAX_THREADS)
+    keep_settings()
+
+
+@native(inline=True)
+def set_max_active_levels(max_levels: int) -> None:
+    if max_levels < 0:
+        raise ValueError(f"the number of levels must not be negative, but is {max_levels}")
+    context().max_active_levels = min(max_levels, get_supported_active_levels())
+    keep_settings()
+
+
+@native(inline=True)
+def get_max_active_levels() -> int:
+    return context().max_active_levels
+
+
+@native(inline=True)
+def get_supported_active_levels() -> int:
+    return 1 if arch() else MAX_ACTIVE_LEVELS
+
+
+@native(inline=True)
+def set_nested(nested: bool) -> None:
+    set_max_active_levels(MAX_ACTIVE_LEVELS if nested else min(context().max_active_levels, 1))
+
+
+@native(inline=True)
+def get_nested() -> bool:
+    return context().max_active_levels > 1
+
+
+@native(inline=True)
+def set_dynamic(dynamic_threads: bool) -> None:
+    context().is_dynamic = bool(dynamic_threads)
+    keep_settings()
+
+
+@native(inline=True)
+def get_dynamic() -> bool:
+    return bool(context().is_dynamic)
+
+
+@native(inline=True)
+def set_schedule(kind: int, chunk_size: int = 0) -> None:
+    if not Schedule.STATIC <= kind <= Schedule.AUTO:
+        raise ValueError(f"{kind} is not omp_sched_static, omp_sched_dynamic, omp_sched_guided or omp_sched_auto")
+    context().schedule, context().chunk = kind, max(chunk_size, 0)
+    keep_settings()
+
+
+@native(inline=True)
+def get_schedule() -> tuple[int, int]:
+    return context().schedule, context().chunk
+
+
+@native(inline=True)
+def get_level() -> int:
+    return context().level
+
+
+@native(inline=True)
+def get_active_level() -> int:
+    return context().active_level
+
+
+@native(inline=True)
+def _at_level(level: int) -> Context:
+    found = context()
+    while found and found.level != level:
+        found = found.outer
+    return found
+
+
+@native(inline=True)
+def get_ancestor_thread_num(level: int) -> int:
+    found = _at_level(level)
+    return found.thread_num if found else -1
+
+
+@native(inline=True)
+def get_team_size(level: int) -> int:
+    found = _at_level(level)
+    return found.num_threads if found else -1
+
+
+@native(inline=True)
+def in_final() -> bool:
+    return bool(context().in_final)
+
+
+@native(inline=True)
+def get_cancellation() -> bool:
+    return bool(may_cancel())
+
+
+@native(inline=True)
+def get_proc_bind() -> int:
+    return 0 if arch() else context().runtime.binding
+
+
+@native(inline=True)
+def get_num_places() -> int:
+    return 0 if arch() else context().runtime.place_count
+
+
+@native(inline=True)
+def get_place_num() -> int:
+    return context().place if get_proc_bind() else -1
 
 
 @native(inline=True)
 def get_wtime() -> float:
     return timing.seconds()
+
+
+@native(inline=True)
+def get_device_num(default: int, host: int) -> int:
+    return default if arch() else host

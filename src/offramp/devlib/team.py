@@ -1,39 +1,53 @@
-"""What the CPU threads of a region do together. Whatever waits gives up, and says so, once a member has failed."""
+"""How the threads of a team wait for each other. Whatever waits gives up, and says so, once a thread has failed.
 
-from offramp.core.layouts import Team
-from offramp.core.native import Pointer, native
-from offramp.core.primitives import atomic_add, atomic_load, atomic_store, context, quotient, remainder
-from offramp.devlib.waiting import back_off
+A GPU uses its hardware's barrier and shuffles where it can, and these where it cannot.
+"""
 
-CHUNKS_PER_THREAD = 32
-_CHUNK_GRAIN = 64  # a whole number of vectors
+from offramp.core.layouts import CANCELLED, NO_FAILURE, RUNNING, Team
+from offramp.core.native import Address, Pointer, native
+from offramp.core.primitives import arch, atomic_load, atomic_store, compare_exchange, context, thread_index
+from offramp.core.targets import WARP_SIZE
+from offramp.devlib import tasks
+from offramp.devlib.contexts import has_failed
+from offramp.devlib.waiting import add_in_order, back_off, order
 
 
 @native(inline=True)
 def _wait_for(team: Team, counter: Pointer[int], goal: int) -> bool:
     attempt = 0
     while atomic_load(counter) < goal:
-        if atomic_load(team.has_failed):
+        if has_failed(team):
             return False
         attempt = back_off(attempt)
+    order()
     return True
 
 
 @native
 def barrier() -> bool:
+    """The team's tasks are run meanwhile. A barrier is also where a thread learns that its region is cancelled."""
     own = context()
     if own.num_threads == 1:
+        own.barriers += 1
         return True
+    team = own.team
     own.barriers += 1
-    atomic_add(own.team.arrived, 1)
-    return _wait_for(own.team, own.team.arrived, own.barriers * own.num_threads)
+    goal, attempt = own.barriers * own.num_threads, 0
+    add_in_order(team.arrived, 1)
+    while atomic_load(team.arrived) < goal or (team.queues and atomic_load(team.unfinished_tasks)):
+        if has_failed(team) or atomic_load(team.state) != RUNNING:
+            return False
+        attempt = 0 if team.queues and tasks.run_any() else back_off(attempt)
+    order()
+    return not team.queues or not has_failed(team)
 
 
 @native
 def take_turn(among_teams: bool, among_threads: bool) -> bool:
     """Waits until those with lower numbers have had their turns. A fixed order makes a reduction repeatable."""
     own = context()
-    if among_teams and own.num_teams > 1 and not _wait_for(own.league, own.league.turn, own.team_num):
+    has_rivals = among_teams and own.num_teams > 1
+    if has_rivals and not _wait_for(own.league, own.league.turn, own.league_turns * own.num_teams + own.team_num):
         return False
     if among_threads and own.num_threads > 1:
         return _wait_for(own.team, own.team.turn, own.turns * own.num_threads + own.thread_num)
@@ -45,38 +59,101 @@ def pass_turn(among_teams: bool, among_threads: bool) -> None:
     own = context()
     if among_threads and own.num_threads > 1:
         own.turns += 1
-        atomic_add(own.team.turn, 1)
-    if among_teams and own.num_teams > 1 and (own.thread_num == own.num_threads - 1 or not among_threads):
-        atomic_store(own.league.turn, own.team_num + 1)
+        add_in_order(own.team.turn, 1)
+    if among_teams and own.num_teams > 1:
+        own.league_turns += 1
+        if own.thread_num == own.num_threads - 1 or not among_threads:
+            add_in_order(own.league.turn, 1)
 
 
 @native(inline=True)
-def _part(begin: int, end: int, member: int, members: int) -> tuple[int, int]:
-    if members == 1:
-        return begin, end
-    each, extra = quotient(end - begin, members), remainder(end - begin, members)
-    begin += member * each + min(member, extra)
-    return begin, begin + each + (member < extra)
-
-
-@native
-def static_share(total: int, among_teams: bool, among_threads: bool, in_order: bool) -> tuple[int, int]:
-    """This thread's one stretch of `range(total)`."""
+def offered(of_team: Address, of_thread: Address) -> Address:
+    """Where thread 0 puts values for the team. On the CPU both are on its stack, and the others must be told."""
     own = context()
-    if in_order:
-        is_first = (own.team_num == 0 or not among_teams) and (own.thread_num == 0 or not among_threads)
-        return 0, total if is_first else 0
-    begin, end = _part(0, total, own.team_num, own.num_teams) if among_teams else (0, total)
-    return _part(begin, end, own.thread_num, own.num_threads) if among_threads else (begin, end)
+    if arch() == 0 and own.thread_num == 0 and own.num_threads > 1:
+        own.team.published = of_team
+    return of_team if own.num_threads > 1 else of_thread
+
+
+@native(inline=True)
+def published(own_offer: Address) -> Address:
+    return context().team.published if arch() == 0 and context().num_threads > 1 else own_offer
+
+
+# `critical`. Below sm_70, a lane that wins a lock waits for the lanes of its warp that lost. So lanes go one by one.
+
+
+@native(inline=True)
+def lane_turns() -> tuple[int, int]:
+    """How many turns there are, and which is this thread's."""
+    return (WARP_SIZE, int(thread_index()) % WARP_SIZE) if arch() else (1, 0)
+
+
+@native(inline=True)
+def critical_lock(number: int) -> Pointer[int]:
+    return context().locks + number
+
+
+# `ordered`
+
+
+@native(inline=True)
+def begin_iteration(iteration: int) -> None:
+    context().ticket = context().ordered + iteration
 
 
 @native
-def next_chunk(total: int, among_teams: bool, in_order: bool) -> tuple[int, int]:
-    """The next stretch of a region's only loop that nobody has taken. It is empty when none is left."""
-    team = context().league if among_teams else context().team
-    size = total if in_order or team.size == 1 else max(quotient(total, team.size * CHUNKS_PER_THREAD), 1)
-    if size > _CHUNK_GRAIN // 4:
-        size = size + _CHUNK_GRAIN - 1 & -_CHUNK_GRAIN if total >= 4 * _CHUNK_GRAIN * team.size else size
-    # What comes after a failure need not run. What comes before it is taken already, and may fail first.
-    begin = total if atomic_load(team.has_failed) else min(atomic_add(team.claimed, size), total)
-    return begin, min(begin + size, total)
+def await_order() -> bool:
+    own = context()
+    return own.num_threads == 1 or own.ticket < 0 or _wait_for(own.team, own.team.order, own.ticket)
+
+
+@native
+def pass_order() -> None:
+    own = context()
+    if own.num_threads > 1 and own.ticket >= 0:
+        add_in_order(own.team.order, 1)
+    own.ticket = -1
+
+
+@native(inline=True)
+def end_ordered_loop(total: int) -> None:
+    context().ordered += total
+
+
+# `cancel`
+
+
+@native(inline=True)
+def may_cancel() -> bool:
+    return True if arch() else context().runtime.may_cancel
+
+
+@native
+def cancel_region() -> None:
+    if context().team:
+        compare_exchange(context().team.state, RUNNING, CANCELLED)
+
+
+@native(inline=True)
+def is_region_cancelled() -> bool:
+    return bool(context().team) and atomic_load(context().team.state) != RUNNING
+
+
+@native(inline=True)
+def was_only_cancelled() -> bool:
+    """Asked by a thread that has left its region's body early."""
+    return not has_failed(context().team) and (arch() != 0 or context().failure.site[0] == NO_FAILURE)
+
+
+@native
+def cancel_loop() -> None:
+    own = context()
+    if own.num_threads > 1:
+        atomic_store(own.team.cancelled_before, own.barriers + 1)
+
+
+@native
+def is_loop_cancelled() -> bool:
+    own = context()
+    return own.num_threads > 1 and atomic_load(own.team.cancelled_before) == own.barriers + 1

@@ -17,7 +17,7 @@ class Accelerator(abc.ABC):
         self.target = target
         self.resident_threads = resident_threads  # how many it runs at once
         self.present = PresentTable(self)
-        self.lock = threading.RLock()  # held round each use of the device
+        self.lock = threading.RLock()  # held round each use of the device; the compiler's may be taken inside it
 
     def __str__(self) -> str:
         return self.name
@@ -45,6 +45,12 @@ class Accelerator(abc.ABC):
 
     @abc.abstractmethod
     def launch(
-        self, kernel: Any, blocks: int, threads: int, parameters: bytes, describe: Callable[[int], str | None]
+        self,
+        kernel: Any,
+        blocks: int,
+        threads: int,
+        shared: int,
+        parameters: bytes,
+        describe: Callable[[int], str | None],
     ) -> None:
-        """`describe` names what is at a device address, for a report."""
+        """`shared` is in bytes. `describe` names what is at a device address, for a report."""

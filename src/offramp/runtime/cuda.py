@@ -114,10 +114,18 @@ class CudaGpu(Accelerator):
         return int(self._in_context("cuFuncGetAttribute", attribute, kernel))
 
     def launch(
-        self, kernel: Any, blocks: int, threads: int, parameters: bytes, describe: Callable[[int], str | None]
+        self,
+        kernel: Any,
+        blocks: int,
+        threads: int,
+        shared: int,
+        parameters: bytes,
+        describe: Callable[[int], str | None],
     ) -> None:
         block = ctypes.create_string_buffer(parameters)
         start = ctypes.addressof(block)
         pointers = (ctypes.c_void_p * (len(parameters) // 8))(*range(start, start + len(parameters), 8))
-        self._in_context("cuLaunchKernel", kernel, blocks, 1, 1, threads, 1, 1, 0, 0, ctypes.addressof(pointers), 0)
+        self._in_context(
+            "cuLaunchKernel", kernel, blocks, 1, 1, threads, 1, 1, shared, 0, ctypes.addressof(pointers), 0
+        )
         self._in_context("cuStreamSynchronize", 0)

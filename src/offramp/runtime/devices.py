@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from offramp.compiler.passes.offload import CURRENT_DEVICE, HOST
 from offramp.core.errors import DeviceError, did_you_mean
 from offramp.core.targets import Gpu
-from offramp.runtime import cuda
+from offramp.runtime import cuda, settings
 from offramp.runtime.accelerator import Accelerator
 
 chosen: ContextVar[Accelerator | None] = ContextVar("offramp device")
@@ -38,7 +38,17 @@ def _open(name: str) -> Accelerator:
 
 @functools.cache
 def _default() -> Accelerator | None:
-    return named(os.environ.get("OFFRAMP_DEVICE", "").strip() or ("cuda" if cuda.count() else "cpu"))
+    policy = settings.choice(
+        "OMP_TARGET_OFFLOAD", {name: name for name in ("mandatory", "disabled", "default")}, "default"
+    )
+    if policy == "disabled":
+        return None
+    device = named(os.environ.get("OFFRAMP_DEVICE", "").strip() or ("cuda" if cuda.count() else "cpu"))
+    for number in settings.numbers("OMP_DEFAULT_DEVICE", 0)[:1]:
+        device = numbered(number, device)
+    if device is None and policy == "mandatory":
+        raise DeviceError("OMP_TARGET_OFFLOAD is 'mandatory', but the default device is the CPU")
+    return device
 
 
 def current() -> Accelerator | None:
@@ -53,6 +63,8 @@ def offload_names(device: Accelerator | None) -> list[str]:
     """The devices that OpenMP numbers from 0: the GPUs, or a virtual GPU while that is the current device."""
     if device is not None and not isinstance(device, cuda.CudaGpu):
         return [device.name]
+    if settings.text_of("OMP_TARGET_OFFLOAD") == "disabled":
+        return []
     return [f"cuda:{ordinal}" for ordinal in range(cuda.count())]
 
 

@@ -2,17 +2,18 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from offramp.compiler import pipeline
-from offramp.compiler.ir.nodes import Motion
+from offramp.compiler.ir.nodes import Motion, Movement
 from offramp.compiler.passes.offload import Kernel, Launch, Transfer
+from offramp.compiler.passes.windows import with_windows
 from offramp.core.errors import DeviceError
-from offramp.core.layouts import NO_FAILURE, Failure
+from offramp.core.layouts import NO_FAILURE, TEAM_HEAP_SIZE, Control
 from offramp.core.native import sizeof
 from offramp.core.targets import WARP_SIZE
 from offramp.runtime import devices, errors, slots
@@ -23,7 +24,7 @@ from offramp.runtime.slots import View
 MAX_BLOCKS = 2**31 - 1
 WAVES = 32  # of resident blocks; past these, threads loop
 COPIES_BUDGET = 128 << 20  # bytes, for all threads' copies of the arrays under reduction
-_FAILURE_WORDS = sizeof(Failure) // 8
+_CONTROL_WORDS = sizeof(Control) // 8
 
 
 class KernelError(Exception):
@@ -44,6 +45,7 @@ class Launcher:
 
     def __init__(self, device: Accelerator | None) -> None:
         self._current = device
+        self._with_windows: dict[Kernel, Kernel] = {}
         self._loaded: dict[tuple[Kernel, Accelerator], _Loaded] = {}
 
     def prepare(self, launch: Launch) -> None:
@@ -68,12 +70,15 @@ class Launcher:
     def transfer(self, request: Transfer, words: Sequence[int]) -> None:
         operands = slots.group(words, request.types)
         device, mappings = self._begin(request.motions, operands)
-        if device is not None:
-            with device.lock:
-                if request.is_exit:
-                    device.present.exit(mappings, failed=bool(next(operands) & 1))
-                else:
-                    device.present.enter(mappings)
+        if device is None:
+            return
+        with device.lock:
+            if request.movement is Movement.ENTER:
+                device.present.enter(mappings, keep=request.outlasts_call)
+            elif request.movement is Movement.EXIT:
+                device.present.exit(mappings, failed=bool(next(operands) & 1))
+            else:
+                device.present.update(mappings)
 
     def launch(self, request: Launch, words: Sequence[int]) -> list[int]:
         operands = slots.group(words, request.types)
@@ -82,29 +87,55 @@ class Launcher:
             return [False]
         which, teams, threads, iterations, *rest = operands
         kernel = request.kernels[which]
-        loaded = self._load(kernel, device)
-        count = len(kernel.function.parameters)
-        shape = _Shape(teams, min(threads, loaded.max_threads), iterations, request.spreads_over_threads)
+        parameters, values = rest[: len(kernel.function.parameters)], rest[len(kernel.function.parameters) :]
+        self._load(kernel, device)
         with device.lock:
             device.present.enter(mappings)
             try:
-                results = _run(device, loaded, shape, rest[:count], rest[count:], mappings)
+                arguments, windows = _on_device(device, parameters, mappings)
+                loaded = self._load(self._windowed(kernel) if windows else kernel, device)
+                stride = loaded.module.layouts[0].lane_stride
+                shape = _Shape(
+                    teams, min(threads, loaded.max_threads // stride), stride, iterations, request.spreads_over_threads
+                )
+                results = _run(
+                    device, loaded, shape, arguments + windows, values, functools.partial(_describe, device, mappings)
+                )
             except BaseException:
                 device.present.exit(mappings, failed=True)
                 raise
             device.present.exit(mappings)
         return [True, *results]
 
+    def _windowed(self, kernel: Kernel) -> Kernel:
+        with pipeline.lock:
+            return self._with_windows.get(kernel) or self._with_windows.setdefault(kernel, with_windows(kernel))
+
+
+def _on_device(device: Accelerator, parameters: list[Any], mappings: list[Mapping]) -> tuple[list[Any], list[int]]:
+    """The parameters with the device's addresses; and the bounds of each array's copy, unless all are whole."""
+    sections = {mapping.array: mapping.section for mapping in mappings}
+    arguments, windows, are_whole = [], [], True
+    for parameter in parameters:
+        if isinstance(parameter, View):
+            copy = device.present.find(sections.get(parameter, parameter))
+            are_whole &= parameter not in sections or not parameter.size or bool(copy and copy.covers(parameter.extent))
+            windows += [copy.translate(copy.low), copy.translate(copy.high)] if copy else [0, 0]
+            parameter = parameter._replace(data=copy.translate(parameter.data) if copy else 0)
+        arguments.append(parameter)
+    return arguments, [] if are_whole else windows
+
 
 class _Shape(NamedTuple):
     teams: int  # 0 leaves it to us
     threads: int
+    lane_stride: int
     iterations: int
     spreads_over_threads: bool
 
     @property
     def block(self) -> int:
-        return -(-self.threads // WARP_SIZE) * WARP_SIZE
+        return -(-self.threads * self.lane_stride // WARP_SIZE) * WARP_SIZE
 
     def blocks(self, device: Accelerator, reduces: bool, copy_size: int) -> int:
         if self.teams:
@@ -121,7 +152,7 @@ def _run(
     shape: _Shape,
     parameters: list[Any],
     values: list[int],
-    mappings: list[Mapping],
+    describe: Callable[[int], str | None],
 ) -> list[int]:
     (layout,) = loaded.module.layouts
     sizes = [
@@ -130,7 +161,7 @@ def _run(
     ]
     blocks = shape.blocks(device, bool(sizes), sum(sizes))
     control = np.zeros(layout.control_size // 8, np.int64)
-    results = control[_FAILURE_WORDS:][: len(values)]
+    results = control[_CONTROL_WORDS:][: len(values)]
     results[:] = values
     with ExitStack() as stack:
 
@@ -145,15 +176,11 @@ def _run(
             *(allocate(blocks * max(size * shape.block, 8)) for size in sizes),
         ]
         for parameter in parameters:
-            words += (
-                parameter._replace(data=device.present.device_address(parameter)).words
-                if isinstance(parameter, View)
-                else [parameter]
-            )
+            words += parameter.words if isinstance(parameter, View) else [parameter]
         device.upload(words[0], control.ctypes.data, control.nbytes)
-        describe = functools.partial(_describe, device, mappings)
+        shared = (TEAM_HEAP_SIZE + 8) * layout.has_heap
         try:
-            device.launch(loaded.handle, blocks, shape.block, slots.pack_words(words), describe)
+            device.launch(loaded.handle, blocks, shape.block, shared, slots.pack_words(words), describe)
         except DeviceError as fault:
             # A lane that fails a check leaves its warp. The virtual GPU reports that, but the check is the cause.
             if getattr(fault, "kind", None) == "divergence":
@@ -168,10 +195,10 @@ def _run(
 
 def _describe(device: Accelerator, mappings: list[Mapping], address: int) -> str | None:
     """The user's array and element at a device address."""
-    for array, _, motion in mappings:
-        if not array.size:
+    for array, section, motion in mappings:
+        if not (copy := device.present.find(section)):
             continue
-        rest = address - device.present.device_address(array) + array.data - array.extent[0]
+        rest = address - copy.translate(array.extent[0])
         index = [0] * len(array.shape)
         for axis in sorted(range(len(index)), key=lambda axis: -abs(array.strides[axis])):
             if array.strides[axis] and array.shape[axis] > 1:

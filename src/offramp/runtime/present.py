@@ -1,20 +1,21 @@
-"""The present table: which stretches of host memory have a copy on a device, and how many regions use each.
+"""The present table: which stretches of host memory have a copy on a device, and how many mappings use each.
 
 A copy keeps the host's layout, so every view of a buffer finds its elements at the same offsets in it.
 """
 
 import bisect
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
-
-import numpy as np
 
 from offramp.compiler.ir.nodes import Motion
 from offramp.core.errors import DeviceError
 from offramp.runtime.slots import View
 
 _ALIGNMENT = 16  # a copy's address agrees with the host's modulo this
+_WORD = 4  # an atomic on a narrower element acts on the whole word round it
+
+Extent = tuple[int, int]
 
 
 class Memory(Protocol):
@@ -26,134 +27,166 @@ class Memory(Protocol):
 
 class Mapping(NamedTuple):
     array: View
-    section: View  # the part that is copied
+    section: View  # the part that is mapped
     motion: Motion
 
 
 @dataclass(eq=False)
-class _Copy:
+class Copy:
     low: int
     high: int
     allocation: int
     users: int = 0
+    kept: list[object] = field(default_factory=list)  # what holds the host's memory, for a copy that outlasts a call
 
     def translate(self, address: int) -> int:
         return self.allocation + self.low % _ALIGNMENT + address - self.low
+
+    def covers(self, extent: Extent) -> bool:
+        return self.low <= extent[0] and extent[1] <= self.high
 
 
 class PresentTable:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
-        self._copies: list[_Copy] = []  # in order of address, and disjoint
-        self._abandoned: list[tuple[Mapping, object]] = []
+        self._copies: list[Copy] = []  # in order of address, and disjoint
+        self._abandoned: list[Mapping] = []
 
     def __len__(self) -> int:
         return len(self._copies)
 
-    def _overlapping(self, low: int, high: int) -> _Copy | None:
+    def find(self, array: View) -> Copy | None:
+        """The first copy that has any part of the array."""
+        low, high = array.extent
         position = bisect.bisect_right(self._copies, low, key=lambda copy: copy.high)
-        return self._copies[position] if position < len(self._copies) and self._copies[position].low < high else None
+        return (
+            self._copies[position]
+            if array.size and position < len(self._copies) and self._copies[position].low < high
+            else None
+        )
 
-    def device_address(self, array: View) -> int:
-        """Of the array's data; 0 if it has no copy."""
-        copy = self._overlapping(*array.extent) if array.size else None
-        return copy.translate(array.data) if copy else 0
-
-    def enter(self, mappings: Sequence[Mapping]) -> None:
-        """Makes the arrays present, or none of them. What was present already is not copied again."""
+    def enter(self, mappings: Sequence[Mapping], keep: bool = False) -> None:
+        """Makes the sections present, or none of them. To `keep` them is to hold their arrays as long as they are."""
         while self._abandoned:
-            mapping, _memory = self._abandoned.pop()
-            self.exit([mapping])
-        mappings = [mapping for mapping in mappings if mapping.array.size]
-        new: list[_Copy] = []
+            self.exit([self._abandoned.pop()])
+        mappings = [mapping for mapping in mappings if mapping.section.size]
+        new: list[Copy] = []
         try:
-            for low, high in _merged([mapping.array.extent for mapping in mappings if not self._is_present(mapping)]):
-                new.append(_Copy(low, high, self._memory.allocate(high - low + low % _ALIGNMENT)))
+            for low, high in _merged(_spanning([mapping for mapping in mappings if not self._is_present(mapping)])):
+                if self.find(View.of_bytes(low, high)):
+                    raise DeviceError(
+                        "these sections of one array have another between them that is present: map one section"
+                    )
+                new.append(Copy(low, high, self._memory.allocate(high - low + low % _ALIGNMENT + -high % _WORD)))
                 bisect.insort(self._copies, new[-1], key=lambda copy: copy.low)
-            incoming = [
-                m.section.extent for m in mappings if m.motion.copy_in and m.section.size and self._copy_of(m) in new
-            ]
-            for low, high in _merged(incoming):
-                self._memory.upload(self._translate(low), low, high - low)
+            incoming = [mapping for mapping in mappings if mapping.motion.copy_in]
+            for low, high in _merged([section.extent for _, section, _ in incoming if self.find(section) in new]):
+                self._send(View.of_bytes(low, high))
+            for _, section, motion in incoming:
+                if motion.always and self.find(section) not in new:
+                    self._send(section)
         except BaseException:
             for copy in new:
                 self._remove(copy)
             raise
-        for mapping in mappings:
-            self._copy_of(mapping).users += 1
+        for copy in {self._copy_of(mapping.section) for mapping in mappings}:
+            copy.users += 1
+        for mapping in mappings if keep else ():
+            kept = self._copy_of(mapping.section).kept
+            kept += [] if kept else [mapping.array.hold()]
 
     def exit(self, mappings: Sequence[Mapping], failed: bool = False) -> None:
-        """Brings back what no other region still uses. After a failure, that is only what was also copied in."""
-        pairs = [(mapping, self._copy_of(mapping)) for mapping in mappings if mapping.array.size]
-        for _, copy in pairs:
-            copy.users -= 1
+        """Brings back what no other mapping still uses. After a failure, that is only what was also copied in."""
+        pairs = [(mapping, copy) for mapping in mappings if (copy := self._found_for(mapping))]
+        copies = {copy for _, copy in pairs}
+        for copy in copies:
+            copy.users = 0 if any(mapping.motion.delete for mapping, own in pairs if own is copy) else copy.users - 1
         try:
             for (_, section, motion), copy in pairs:
-                if not copy.users and motion.copy_out and section.type.writable and (motion.copy_in or not failed):
+                is_due = (motion.always or not copy.users) and motion.copy_out and (motion.copy_in or not failed)
+                if is_due and section.type.writable and copy.covers(section.extent):
                     self.fetch(section, section)
         finally:
-            for copy in {copy for _, copy in pairs if not copy.users}:
-                self._remove(copy)
+            for copy in copies:
+                if not copy.users:
+                    self._remove(copy)
 
-    def abandon(self, mapping: Mapping, memory: object) -> None:
-        """An `exit` for finalisers, which may run at any moment. It is put off, and `memory` is kept until then."""
-        self._abandoned.append((mapping, memory))
+    def update(self, mappings: Sequence[Mapping]) -> None:
+        for mapping in mappings:
+            if mapping.section.size and self._is_present(mapping):
+                if mapping.motion.copy_in:
+                    self._send(mapping.section)
+                elif mapping.section.type.writable:
+                    self.fetch(mapping.section, mapping.section)
+
+    def abandon(self, mapping: Mapping) -> None:
+        """An `exit` for finalisers, which may run at any moment. It is put off until the table is next used."""
+        self._abandoned.append(mapping)
 
     def fetch(self, source: View, destination: View) -> None:
         """Copies a present array's elements to host memory of the same layout, and leaves what lies between them."""
-        low, high = source.extent
-        if not source.size:
-            return
-        if _is_dense(source):
-            self._memory.download(destination.extent[0], self._translate(low), high - low)
-            return
-        staging = np.empty(high - low, np.uint8)
-        self._memory.download(staging.ctypes.data, self._translate(low), high - low)
-        destination.numpy()[...] = source._replace(data=staging.ctypes.data + source.data - low).numpy()
+        if source.size and source.is_dense:
+            self._download(destination.extent[0], source)
+        elif source.size:
+            staging, staged = source.twin()
+            self._download(staging.ctypes.data, source)
+            destination.numpy()[...] = staged.numpy()
 
-    def _translate(self, address: int) -> int:
-        copy = self._overlapping(address, address + 1)
-        assert copy
-        return copy.translate(address)
+    def _send(self, array: View) -> None:
+        low, high = array.extent
+        host_address = low
+        if not array.is_dense:  # what the device has between its elements must stay
+            staging, staged = array.twin()
+            self._download(staging.ctypes.data, array)
+            staged.numpy()[...] = array.numpy()
+            host_address = staging.ctypes.data
+        self._memory.upload(self._copy_of(array).translate(low), host_address, high - low)
 
-    def _copy_of(self, mapping: Mapping) -> _Copy:
-        copy = self._overlapping(*mapping.array.extent)
+    def _download(self, host_address: int, array: View) -> None:
+        low, high = array.extent
+        self._memory.download(host_address, self._copy_of(array).translate(low), high - low)
+
+    def _copy_of(self, array: View) -> Copy:
+        copy = self.find(array)
         assert copy
         return copy
 
+    def _found_for(self, mapping: Mapping) -> Copy | None:
+        return self.find(mapping.section) if mapping.section.size and self._is_present(mapping) else None
+
     def _is_present(self, mapping: Mapping) -> bool:
-        low, high = mapping.array.extent
-        copy = self._overlapping(low, high)
-        if copy and not (copy.low <= low and high <= copy.high):
+        copy, motion = self.find(mapping.section), mapping.motion
+        if copy and not copy.covers(mapping.section.extent) and not motion.implicit:
             raise DeviceError(
-                f"only a part of '{mapping.motion.name}' is on the device: map the whole array there first"
+                f"only a part of '{motion.name}' is on the device: map the same section, or the whole first"
             )
         if not copy and mapping.array.type.resident:
-            raise DeviceError(f"'{mapping.motion.name}' is on another device: pass its .numpy(), or use that device")
+            raise DeviceError(f"'{motion.name}' is on another device: pass its .numpy(), or use that device")
+        if not copy and motion.present:
+            raise DeviceError(
+                f"'{motion.name}' must be present on the device, but is not: map it in a 'target data' first"
+            )
         return copy is not None
 
-    def _remove(self, copy: _Copy) -> None:
+    def _remove(self, copy: Copy) -> None:
         self._copies.remove(copy)
         self._memory.free(copy.allocation)
 
 
-def _merged(extents: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
+def _spanning(mappings: list[Mapping]) -> list[Extent]:
+    """One extent for each array, since a kernel reaches all its sections from one address."""
+    spans: dict[View, Extent] = {}
+    for array, section, _ in mappings:
+        low, high = spans.get(array, section.extent)
+        spans[array] = min(low, section.extent[0]), max(high, section.extent[1])
+    return list(spans.values())
+
+
+def _merged(extents: list[Extent]) -> list[Extent]:
+    merged: list[Extent] = []
     for low, high in sorted(extents):
         if merged and low < merged[-1][1]:
             merged[-1] = merged[-1][0], max(merged[-1][1], high)
         else:
             merged.append((low, high))
     return merged
-
-
-def _is_dense(array: View) -> bool:
-    """Whether its elements fill its extent."""
-    step = array.type.element.size
-    for stride, size in sorted(
-        (abs(stride), size) for size, stride in zip(array.shape, array.strides, strict=True) if size > 1
-    ):
-        if stride != step:
-            return False
-        step *= size
-    return True

@@ -7,18 +7,7 @@ from typing import Any
 from offramp.compiler import pipeline
 from offramp.core.layouts import Runtime
 from offramp.core.native import as_ctypes
-
-
-def processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _default_threads() -> int:
-    text = os.environ.get("OMP_NUM_THREADS", "").strip()
-    outermost = text.partition(",")[0].strip()
-    if text and not (outermost.isdecimal() and 0 < int(outermost) < 2**31):
-        raise ValueError(f"OMP_NUM_THREADS must be a positive integer, not {text!r}")
-    return int(outermost) if text else processors()
+from offramp.runtime import settings
 
 
 @ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.py_object, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)  # type: ignore[untyped-decorator]
@@ -26,12 +15,14 @@ def _serve(program: Any, site: int, slots: int, failure: int) -> bool:
     return bool(program.serve(site, slots, failure))
 
 
-_state = as_ctypes(Runtime)(processors=processors(), serve=ctypes.cast(_serve, ctypes.c_void_p).value)
+_state = as_ctypes(Runtime)(serve=ctypes.cast(_serve, ctypes.c_void_p).value)
+_kept: list[object] = []
 
 
 def state() -> Any:
     """The `Runtime`, as a ctypes structure."""
-    _state.max_threads = _state.max_threads or _default_threads()
+    if not _state.max_threads:
+        _kept.append(settings.read_into(_state))
     return _state
 
 

@@ -4,12 +4,26 @@ import ctypes
 import itertools
 import math
 import struct
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from offramp.compiler.ir.types import Array, Scalar, Type
+from offramp.compiler.ir.types import INT8, Array, Scalar, Type
+from offramp.compiler.pipeline import native_address
+from offramp.devlib import arrays
+
+
+class _Reference:
+    """To a block that compiled code allocated."""
+
+    def __init__(self, owner: int) -> None:
+        retain, release = (
+            ctypes.CFUNCTYPE(None, ctypes.c_void_p)(native_address(f)) for f in (arrays.retain, arrays.release)
+        )
+        retain(owner)
+        weakref.finalize(self, release, owner).atexit = False
 
 
 class View(NamedTuple):
@@ -19,6 +33,11 @@ class View(NamedTuple):
     data: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+    owner: int = 0  # as `devlib.arrays` has it
+
+    @staticmethod
+    def of_bytes(low: int, high: int) -> "View":
+        return View(Array(INT8, 1, 0), low, (high - low,), (1,))
 
     @property
     def size(self) -> int:
@@ -34,6 +53,28 @@ class View(NamedTuple):
     @property
     def words(self) -> tuple[int, ...]:
         return self.data, 0, *self.shape, *self.strides
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether its elements fill its extent."""
+        step = self.type.element.size
+        for stride, size in sorted(
+            (abs(stride), size) for size, stride in zip(self.shape, self.strides, strict=True) if size > 1
+        ):
+            if stride != step:
+                return False
+            step *= size
+        return True
+
+    def twin(self) -> tuple[Any, "View"]:
+        """New bytes of the same extent, and an array of the same layout in them."""
+        low, high = self.extent
+        memory = np.empty(high - low, np.uint8)
+        return memory, self._replace(data=memory.ctypes.data + self.data - low)
+
+    def hold(self) -> object:
+        """Something that keeps the array's memory alive."""
+        return ctypes.cast(self.owner - 1, ctypes.py_object).value if self.owner & 1 else _Reference(self.owner)
 
     def numpy(self) -> Any:
         """The host's memory at these addresses."""
@@ -63,8 +104,8 @@ def group(words: Iterable[int], types: Iterable[Type]) -> Iterator[Any]:
     rest = iter(words)
     for kind in types:
         if isinstance(kind, Array):
-            data, _, *layout = itertools.islice(rest, slot_count([kind]))
-            yield View(kind, data, tuple(layout[: kind.ndim]), tuple(layout[kind.ndim :]))
+            data, owner, *layout = itertools.islice(rest, slot_count([kind]))
+            yield View(kind, data, tuple(layout[: kind.ndim]), tuple(layout[kind.ndim :]), owner)
         else:
             yield next(rest)
 

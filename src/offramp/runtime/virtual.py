@@ -31,7 +31,13 @@ class VirtualDevice(Accelerator):
         return self.gpu.load(ptx), name
 
     def launch(
-        self, kernel: Any, blocks: int, threads: int, parameters: bytes, describe: Callable[[int], str | None]
+        self,
+        kernel: Any,
+        blocks: int,
+        threads: int,
+        shared: int,
+        parameters: bytes,
+        describe: Callable[[int], str | None],
     ) -> None:
         module, name = kernel
-        module.launch_raw(name, blocks, threads, parameters, describe=describe)
+        module.launch_raw(name, blocks, threads, parameters, shared, describe)

@@ -46,6 +46,7 @@ class KernelModuleWriter(_GpuModuleWriter):
         self._nodes: dict[str, str] = {}
         self._subprogram = ""
         self._unit = ""
+        self._parts.append(f"@team_heap = external addrspace({SHARED}) global [0 x i8], align 16")
 
     def _node(self, text: str) -> str:
         if text not in self._nodes:

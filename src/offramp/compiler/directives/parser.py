@@ -3,17 +3,18 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
 
-from offramp.compiler.directives.table import TABLES, ClauseRow, ConstructRow, Governs, Table, Takes
+from offramp.compiler.directives.directive import TABLES, Clause, Directive, variable_of
+from offramp.compiler.directives.table import ClauseRow, Table, Takes
 from offramp.core.errors import did_you_mean
 from offramp.core.standards import Standard
 
 MAX_LENGTH = 10_000
 _WORD = re.compile(r"[\s,\\]*(\w+)\s*")
 _SAME_OPERATOR = {"-": "+", "&&": "and", "||": "or"}
-_SHARING_CLAUSES = ("private", "firstprivate", "shared", "reduction")
+_SHARING_CLAUSES = ("private", "firstprivate", "lastprivate", "linear", "shared", "reduction", "in_reduction")
+
+Word = tuple[str, str | None]  # with the text in the brackets that follow it
 
 
 class DirectiveError(Exception):
@@ -23,66 +24,17 @@ class DirectiveError(Exception):
         self.cause, self.word, self.fix = cause, word, fix
 
 
-class Clause(NamedTuple):
-    name: str
-    modifier: str
-    arguments: tuple[ast.expr, ...]
-
-
-@dataclass(frozen=True)
-class Directive:
-    standard: Standard
-    constructs: tuple[str, ...]
-    clauses: tuple[Clause, ...]
-
-    def __str__(self) -> str:
-        return " ".join(self.constructs)
-
-    @property
-    def rows(self) -> list[ConstructRow]:
-        return [TABLES[self.standard].constructs[name] for name in self.constructs]
-
-    @property
-    def governs(self) -> Governs:
-        return self.rows[-1].governs
-
-    def has(self, *constructs: str) -> bool:
-        return any(name in self.constructs for name in constructs)
-
-    def named(self, *names: str) -> list[Clause]:
-        return [clause for clause in self.clauses if clause.name in names]
-
-    def variables(self, *clauses: str) -> dict[str, str]:
-        """The variables that clauses of these names list, each with its clause's modifier."""
-        return {variable_of(item): clause.modifier for clause in self.named(*clauses) for item in clause.arguments}
-
-    @property
-    def listed(self) -> dict[str, str]:
-        """Every variable that a clause lists."""
-        rows = TABLES[self.standard].clauses
-        return self.variables(*(name for name, row in rows.items() if row.takes in (Takes.VARIABLES, Takes.SECTIONS)))
-
-
-def variable_of(item: ast.expr) -> str:
-    """The name in `a` or `a[low:high]`; for anything else, nothing."""
-    while isinstance(item, ast.Subscript):
-        item = item.value
-    return item.id if isinstance(item, ast.Name) else ""
-
-
 def parse(standard: Standard, text: str) -> Directive:
     if len(text) > MAX_LENGTH:
         raise DirectiveError(f"this directive is longer than {MAX_LENGTH} characters", "", "shorten it")
-    table = TABLES[standard]
-    words = list(_words(text))
-    constructs = _take_constructs(standard, words)
-    directive = Directive(standard, constructs, tuple(_clause(table, constructs, *word) for word in words))
-    _check_clauses_agree(directive)
+    table, words = TABLES[standard], list(_words(text))
+    constructs, own_text = _take_constructs(standard, words)
+    directive = Directive(standard, constructs, tuple(_clause(table, constructs, *word) for word in words), own_text)
+    _check_clauses_agree(table, directive)
     return directive
 
 
-def _words(text: str) -> Iterator[tuple[str, str | None]]:
-    """Each word, with the text in the brackets that follow it."""
+def _words(text: str) -> Iterator[Word]:
     position = 0
     while match := _WORD.match(text, position):
         position, arguments = match.end(), None
@@ -103,102 +55,154 @@ def _closing_bracket(text: str, opening: int, word: str) -> int:
     raise DirectiveError(f"the bracket after '{word}' is never closed", word, "add the ')'")
 
 
-def _take_constructs(standard: Standard, words: list[tuple[str, str | None]]) -> tuple[str, ...]:
+def _allowed_clauses(table: Table, constructs: tuple[str, ...]) -> list[str]:
+    allowed = {clause for construct in constructs for clause in table.constructs[construct].clauses.split()}
+    if "parallel" in constructs and "target" not in constructs:
+        allowed.discard("nowait")
+    return sorted(allowed)
+
+
+def _take_constructs(standard: Standard, words: list[Word]) -> tuple[tuple[str, ...], str]:
     table = TABLES[standard]
-    unsupported = [name.replace("_", " ") for name in table.unsupported_constructs.split()]
-    constructs: list[str] = []
-    while words:
+    known = [*table.constructs, *table.refused_constructs]
+    constructs: tuple[str, ...] = ()
+    text = None
+    while words and words[0][0] not in _allowed_clauses(table, constructs):
         phrases = [" ".join(word for word, _ in words[:count]) for count in (3, 2, 1)]
-        name = next((phrase for phrase in phrases if phrase in table.constructs or phrase in unsupported), None)
-        if name is None or (constructs and name in table.unsupported_clauses.split()):
+        name = next((phrase for phrase in phrases if phrase in known), None)
+        if name is None or (constructs and name in ("ordered", "allocate")):  # those are clauses too
             break
-        if name in unsupported:
-            fix = "docs/directives.md lists the constructs that are"
-            raise DirectiveError(f"the {standard.name} construct '{name}' is not supported", name, fix)
+        if name in table.refused_constructs:
+            raise DirectiveError(
+                f"the {standard.name} construct '{name}' is not supported", name, table.refused_constructs[name]
+            )
         if constructs and name not in table.constructs[constructs[-1]].combines_with.split():
             cause = f"'{name}' cannot follow '{constructs[-1]}' in one directive"
             raise DirectiveError(cause, name, "the full order is 'target teams distribute parallel for simd'")
-        if any([words.pop(0)[1] is not None for _ in name.split()]):  # noqa: C419 - every word must be taken
+        *_, text = (words.pop(0)[1] for _ in name.split())
+        if text is not None and not table.constructs[name].takes_text:
             raise DirectiveError(f"'{name}' takes no arguments", name, "put them in a clause")
-        constructs.append(name)
+        constructs += (name,)
     if not constructs:
         word = words[0][0] if words else ""
-        fix = did_you_mean(word, [*table.constructs, *unsupported], "begin with a construct, such as 'parallel for'")
+        fix = did_you_mean(word, known, "begin with a construct, such as 'parallel for'")
         raise DirectiveError(f"'{word}' is not an {standard.name} construct", word, fix)
-    if "distribute" in constructs and constructs[-1] in ("parallel", "loop"):
+    if "distribute" in constructs and "parallel" in constructs and "for" not in constructs:
         raise DirectiveError("'distribute parallel' must go on with 'for'", "parallel", "add 'for'")
-    return tuple(constructs)
+    return constructs, (text or "").strip()
 
 
 def _clause(table: Table, constructs: tuple[str, ...], name: str, text: str | None) -> Clause:
-    allowed = {clause for construct in constructs for clause in table.constructs[construct].clauses.split()}
-    if len(constructs) > 1 and "parallel" in constructs:
-        allowed.discard("nowait")
-    if name not in allowed:
-        raise _unknown_clause(table, constructs, name, sorted(allowed))
+    if name not in _allowed_clauses(table, constructs):
+        raise _unknown_clause(table, constructs, name)
     row = table.clauses[name]
     if (row.takes is Takes.NOTHING) != (text is None):
-        raise DirectiveError(f"this '{name}' clause is malformed", name, f"write it as in {row.example}")
+        raise _malformed(name, row)
     if text is None:
-        return Clause(name, "", ())
-    modifier, text = _split_modifier(name, row, text)
+        return Clause(name)
+    head, rest = _split_at_colon(text)
+    if rest is not None and row.has_suffix:
+        return Clause(
+            name, _arguments(name, row, head), suffix=_arguments(name, row._replace(takes=Takes.EXPRESSION), rest)[0]
+        )
+    if rest is None and row.needs_modifier:
+        raise DirectiveError(f"this '{name}' clause has no operator or type", name, f"write it as in {row.example}")
+    modifier, flags = ("", frozenset[str]()) if rest is None else _modifiers(name, row, head)
     if name == "if" and modifier and modifier not in constructs:
         raise DirectiveError(f"this directive has no '{modifier}' for 'if' to apply to", name, "drop the modifier")
-    return Clause(name, _SAME_OPERATOR.get(modifier, modifier), _arguments(name, row, text))
+    text = text if rest is None else rest
+    if row.takes is not Takes.KEYWORD:
+        return Clause(name, _arguments(name, row, text), modifier, flags)
+    keyword, comma, more = map(str.strip, text.partition(","))
+    _require_one_of(name, keyword, row.keywords)
+    if comma and "," not in row.example:
+        raise _malformed(name, row)
+    return Clause(name, _arguments(name, row, more) if comma else (), modifier, flags, keyword)
 
 
-def _unknown_clause(table: Table, constructs: tuple[str, ...], name: str, allowed: list[str]) -> DirectiveError:
-    directive = " ".join(constructs)
+def _malformed(name: str, row: ClauseRow) -> DirectiveError:
+    return DirectiveError(
+        f"this '{name}' clause is malformed", name, f"write it as in {row.example}. {row.note}".strip()
+    )
+
+
+def _unknown_clause(table: Table, constructs: tuple[str, ...], name: str) -> DirectiveError:
+    directive, allowed = " ".join(constructs), _allowed_clauses(table, constructs)
     choices = f"'{directive}' takes {', '.join(allowed) or 'no clauses'}"
-    if name in table.unsupported_clauses.split():
-        return DirectiveError(f"the clause '{name}' is not supported", name, choices)
+    if name in table.refused_clauses:
+        return DirectiveError(f"the clause '{name}' is not supported", name, table.refused_clauses[name])
     if name in table.clauses:
         return DirectiveError(f"the clause '{name}' does not apply to '{directive}'", name, choices)
-    spellings = [*allowed, *table.constructs[constructs[-1]].combines_with.split(), *table.unsupported_clauses.split()]
+    spellings = [*allowed, *table.constructs[constructs[-1]].combines_with.split()]
     return DirectiveError(f"'{name}' is not a construct or a clause", name, did_you_mean(name, spellings, choices))
 
 
-def _split_modifier(name: str, row: ClauseRow, text: str) -> tuple[str, str]:
+def _split_at_colon(text: str) -> tuple[str, str | None]:
+    """At the first colon that is not in a slice."""
     head, colon, rest = text.partition(":")
-    if not row.modifiers or not colon or "[" in head:
-        if row.needs_modifier:
-            raise DirectiveError(f"this '{name}' clause has no operator", name, f"write it as in {row.example}")
-        return "", text
-    modifier = " ".join(head.split())
-    if modifier not in row.modifiers:
-        fix = did_you_mean(modifier, row.modifiers, f"use one of {' '.join(row.modifiers)}")
-        raise DirectiveError(f"'{name}' does not take '{modifier}'", modifier, fix)
-    return modifier, rest
+    return (head, rest) if colon and "[" not in head else (text, None)
+
+
+def _require_one_of(name: str, word: str, choices: str) -> None:
+    if word not in choices.split() and not ("?" in choices and word.replace(" ", "_").isidentifier()):
+        fix = did_you_mean(word, choices.split(), f"use one of {choices.rstrip(' ?')}" if choices else "drop it")
+        raise DirectiveError(f"'{name}' does not take '{word}'", word, fix)
+
+
+def _modifiers(name: str, row: ClauseRow, head: str) -> tuple[str, frozenset[str]]:
+    given = re.split(r"[\s,]+", head.strip()) if row.flags else [" ".join(head.split())]
+    flags, others = (
+        frozenset(given).intersection(row.flags.split()),
+        [word for word in given if word not in row.flags.split()],
+    )
+    for word in others[:-1]:
+        _require_one_of(name, word, row.flags)
+    if others or row.needs_modifier:
+        _require_one_of(name, others[-1] if others else "", row.modifiers)
+    return _SAME_OPERATOR.get(others[-1], others[-1]) if others else "", flags
 
 
 def _arguments(name: str, row: ClauseRow, text: str) -> tuple[ast.expr, ...]:
-    malformed = DirectiveError(f"cannot read {text.strip()!r} in '{name}'", name, f"write it as in {row.example}")
+    unreadable = DirectiveError(f"cannot read {text.strip()!r} in '{name}'", name, f"write it as in {row.example}")
     try:
-        listing = ast.parse(f"[{text}\n]", mode="eval").body
+        listing = ast.parse(
+            f"[{re.sub(r'^ *omp_priv *=', '', text) if name == 'initializer' else text}\n]", mode="eval"
+        ).body
     except (SyntaxError, ValueError, MemoryError):
-        raise malformed from None
+        raise unreadable from None
     items = listing.elts if isinstance(listing, ast.List) else []
-    well_formed = {
-        Takes.EXPRESSION: len(items) == 1,
+    is_list_of = {
         Takes.VARIABLES: all(isinstance(item, ast.Name) for item in items),
         Takes.SECTIONS: all(map(variable_of, items)),
     }
-    if not (items and well_formed[row.takes]):
-        raise malformed
-    return tuple(items)
+    if not (items and is_list_of.get(row.takes, True)):
+        raise unreadable
+    # Several expressions make a tuple, as the three sizes of `num_teams(2, 3, 4)` do.
+    return tuple(items) if row.takes in is_list_of or len(items) == 1 else (ast.Tuple(items, ast.Load()),)
 
 
-def _check_clauses_agree(directive: Directive) -> None:
-    rows = TABLES[directive.standard].clauses
+def _check_clauses_agree(table: Table, directive: Directive) -> None:
     seen: set[tuple[str, str]] = set()
     sharing: dict[str, str] = {}
-    for name, modifier, arguments in directive.clauses:
-        if rows[name].takes in (Takes.EXPRESSION, Takes.NOTHING) and (name, modifier) in seen:
+    for clause in directive.clauses:
+        name = clause.name
+        key = (name, clause.modifier if name == "if" else clause.keyword if name == "defaultmap" else "")
+        if table.clauses[name].takes not in (Takes.VARIABLES, Takes.SECTIONS) and key in seen:
             raise DirectiveError(f"'{name}' is given twice", name, "keep one")
-        seen.add((name, modifier))
-        for variable in map(variable_of, arguments if name in _SHARING_CLAUSES else ()):
-            if variable in sharing:
+        seen.add(key)
+        for variable in map(variable_of, clause.arguments if name in _SHARING_CLAUSES else ()):
+            if variable in sharing and {sharing[variable], name} != {"firstprivate", "lastprivate"}:
                 raise DirectiveError(f"'{variable}' is in both '{sharing[variable]}' and '{name}'", name, "keep one")
             sharing[variable] = name
-    if directive.has("target data") and not directive.named("map"):
-        raise DirectiveError("'target data' needs a 'map' clause", "data", f"add one, as in {rows['map'].example}")
+    for group in table.exclusive_clauses:
+        given = list(dict.fromkeys(clause.name for clause in directive.named(*group.split())))
+        if len(given) > 1:
+            raise DirectiveError(f"'{given[0]}' and '{given[1]}' cannot go together", given[1], "keep one")
+    needed = directive.rows[0].needs_one_of.split()
+    if needed and not directive.named(*needed):
+        choices = " or ".join(f"'{name}'" for name in needed)
+        raise DirectiveError(
+            f"'{directive}' needs a {choices} clause",
+            str(directive).split()[-1],
+            f"add one, as in {table.clauses[needed[0]].example}",
+        )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.promotion import join, promote
-from offramp.compiler.frontend.values import Static, Value, ValueType, describe, type_of
+from offramp.compiler.frontend.values import Static, Value, ValueType, alternatives, describe, leaves, type_of
 from offramp.compiler.ir.build import is_below
 from offramp.compiler.ir.types import BOOL, INT, INT32, INT64, UINT64, Array, Pointer, Scalar
 from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, constant, convert, op, select
@@ -14,7 +14,7 @@ from offramp.core.errors import Span
 
 
 def truth(emit: Emitter, value: Value) -> Expr:
-    if isinstance(value, Expr):
+    if isinstance(value, Expr) and not alternatives(value.type):
         if isinstance(value.type, Array):
             raise emit.error("an array is neither true nor false", "use .any() or .all(), or test its length")
         if isinstance(value, Const):
@@ -61,6 +61,12 @@ def widen(emit: Emitter, value: Value, target: ValueType) -> Value:
     """A value in a type that its own was joined into."""
     if isinstance(value, tuple) and isinstance(target, tuple):
         return tuple(widen(emit, item, kind) for item, kind in zip(value, target, strict=True))
+    if isinstance(target, Pointer) and type_of(value) != target and (functions := alternatives(target)):
+        positions = [Const(functions.index(function), target) for function in alternatives(type_of(value))]
+        chosen: Expr = positions[0]
+        for old, new in enumerate(positions[1:], 1):
+            chosen = select(convert(next(leaves(value)), INT).equals(old), new, chosen)
+        return chosen
     if isinstance(value, Expr) and isinstance(target, Scalar):
         return emit.stored(to_operand(emit, value, target))
     return convert(value, target) if isinstance(value, Expr) and isinstance(target, Array | Pointer) else value

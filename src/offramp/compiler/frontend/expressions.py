@@ -20,6 +20,7 @@ from offramp.compiler.frontend.values import (
     NONE,
     Static,
     Value,
+    alternatives,
     as_tuple,
     describe,
     fresh,
@@ -30,8 +31,8 @@ from offramp.compiler.frontend.values import (
 )
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.types import Scalar
-from offramp.compiler.ir.values import FALSE, Const, Expr, select
+from offramp.compiler.ir.types import INT, Scalar
+from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, convert, select
 from offramp.core.errors import did_you_mean
 
 T = TypeVar("T")
@@ -228,7 +229,21 @@ def _call(scope: Scope, node: ast.Call) -> Operand:
     nodes = [*node.args, *(keyword.value for keyword in node.keywords)]
     given = _operands(scope, list(map(_as_tuples, nodes)) if calls.takes_lists(callee) else nodes, *receiver)
     count = len(given) - len(names)
-    return calls.call(scope, callee, given[:count], dict(zip(names, given[count:], strict=True)))
+    keywords = dict(zip(names, given[count:], strict=True))
+    if not (isinstance(callee, Expr) and alternatives(callee.type)):
+        return calls.call(scope, callee, given[:count], keywords)
+    return _call_one_of(
+        scope, callee, 0, lambda f: materialised(scope.emit, calls.call(scope, f, given[:count], keywords))
+    )
+
+
+def _call_one_of(scope: Scope, callee: Expr, position: int, call: Callable[[Value], Value]) -> Value:
+    """Every function that a value can be is known, so a call through it is a choice among direct calls."""
+    functions = alternatives(callee.type)
+    is_this = convert(callee, INT).equals(position) if position + 1 < len(functions) else TRUE
+    return _choose(
+        scope, is_this, lambda: call(functions[position]), lambda: _call_one_of(scope, callee, position + 1, call)
+    )
 
 
 def _short_circuit(

@@ -4,8 +4,9 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from offramp.compiler.frontend import conversions, directives
+from offramp.compiler.frontend import conversions
 from offramp.compiler.frontend.captures import Capture, Captures
+from offramp.compiler.frontend.constructs import environment, reading
 from offramp.compiler.frontend.emitter import Emitter, Instance
 from offramp.compiler.frontend.liveness import NameLiveness
 from offramp.compiler.frontend.promotion import join
@@ -16,6 +17,7 @@ from offramp.compiler.frontend.values import NONE, ValueType, describe, fresh, l
 from offramp.compiler.frontend.variables import Binding
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
+from offramp.compiler.ir.types import Pointer
 from offramp.core.errors import CompileError, Span
 from offramp.core.native import Compilable, Options
 
@@ -35,6 +37,10 @@ class Translation(NamedTuple):
 def translate(callee: Compilable, types: tuple[ValueType, ...]) -> Translation:
     translator = _Translator(is_library=False)
     instance = translator.instantiate(callee, types, callee.options.fastmath)
+    if any(isinstance(result.type, Pointer) for result in instance.function.results):
+        raise CompileError(
+            "a function chosen at run time cannot be returned to Python", instance.function.span, "return its index"
+        )
     arrays = translator.captures.arrays
     users = {function for function in walk.callees(instance.function) if not function.options.library}
     for function in users:
@@ -122,12 +128,20 @@ def _lower_function(scope: Scope, instance: Instance, types: tuple[ValueType, ..
     state = {name: Binding(scope.variables.home(name, kind)) for name, kind in zip(names, types, strict=True)}
     function.parameters = variables_in(tuple(binding.value for binding in state.values()))
     function.span = emit.span
-    scope.directives = directives.read_directives(scope, state)
+    scope.directives = reading.read_directives(scope, state)
     scope.liveness = NameLiveness(tree.body, scope.directives)
+    scope.variables.state, assumed = dict(state), instance.result
+    environment.sharing_with_tasks(scope, tree, scope.local_names, lambda: _lower_body(scope, instance, assumed))
+    function.body = emit.body
+
+
+def _lower_body(scope: Scope, instance: Instance, assumed: ValueType | None) -> None:
+    tree, function, emit = scope.tree, instance.function, scope.emit
     body: ir.Body = []
-    for end in scope.follow(body, dict(state), lambda: lower_suite(scope, tree.body)):
+    instance.result = assumed
+    for end in scope.follow(body, scope.variables.state, lambda: lower_suite(scope, tree.body)):
         scope.returns.append(Return(end.body, NONE, scope.span(tree.body[-1])))
-    instance.result = _result_type(scope, instance.result)
+    instance.result = _result_type(scope, assumed)
     function.results = variables_in(fresh(instance.result or NONE, "result"))
     label = ir.Label()
     for path, value, span in scope.returns:
@@ -136,7 +150,8 @@ def _lower_function(scope: Scope, instance: Instance, types: tuple[ValueType, ..
             emit.assign_all(function.results, list(leaves(conversions.widen(emit, value, instance.result or NONE))))
             if path is not body:
                 emit.emit(ir.Exit(label))
-    function.body = [ir.Block(label, body)] if any(path is not body for path, _, _ in scope.returns) else body
+    emit.span = function.span
+    emit.emit(*([ir.Block(label, body)] if any(path is not body for path, _, _ in scope.returns) else body))
 
 
 def _result_type(scope: Scope, common: ValueType | None) -> ValueType | None:

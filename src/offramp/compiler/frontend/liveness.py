@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Iterable, Mapping
 
-from offramp.compiler.directives.parser import Directive
+from offramp.compiler.directives.directive import Directive
+from offramp.compiler.directives.table import Governs
 
 Names = frozenset[str]
 NO_NAMES: Names = frozenset()
@@ -33,12 +34,15 @@ def updated_names(*nodes: ast.AST) -> Names:
 class NameLiveness:
     """`at_start` is what the statements may read before they assign it."""
 
-    def __init__(self, statements: list[ast.stmt], directives: Mapping[ast.stmt, Directive]) -> None:
+    def __init__(
+        self, statements: list[ast.stmt], directives: Mapping[ast.stmt, Directive], at_end: Names = NO_NAMES
+    ) -> None:
         self.after: dict[ast.stmt, Names] = {}
         self.at_head: dict[ast.stmt, Names] = {}
         self._directives = directives
         self._at_break = self._at_continue = NO_NAMES
-        self.at_start = self._suite(statements, NO_NAMES)
+        self._after_turns: dict[ast.stmt, Names] = {}  # what a directive reads at the end of an iteration
+        self.at_start = self._suite(statements, at_end)
 
     def _suite(self, statements: list[ast.stmt], live: Names) -> Names:
         for statement in reversed(statements):
@@ -76,8 +80,8 @@ class NameLiveness:
         # Starting from the last answer keeps nested loops from multiplying the work.
         head = self.at_head.get(loop, NO_NAMES) | at_exit | read_names(header)
         while True:
-            self._at_break, self._at_continue = after, head
-            needed = self._suite(loop.body, head) - assigned_names(header)
+            self._at_break, self._at_continue = after, head | self._after_turns.get(loop, NO_NAMES)
+            needed = self._suite(loop.body, self._at_continue) - assigned_names(header)
             if needed <= head:
                 break
             head |= needed
@@ -86,11 +90,23 @@ class NameLiveness:
         return head
 
     def _region(self, statement: ast.With, directive: Directive, live: Names) -> Names:
+        if directive.governs is Governs.NOTHING:
+            return self._suite(statement.body, live) | self._clause_reads(directive)
         # A private copy hides the original, which passes by untouched.
-        private, copied = directive.variables("private"), directive.variables("firstprivate")
-        hidden = {*private, *copied}
-        partials = directive.variables("reduction")
-        needed = self._suite(statement.body, live.difference(hidden).union(partials)).difference(private)
+        private = directive.variables("private", "lastprivate", "linear")
+        copied, last = (
+            directive.variables("firstprivate", "linear"),
+            frozenset(directive.variables("lastprivate", "linear")),
+        )
+        hidden, partials = {*private, *copied}, directive.variables("reduction", "in_reduction")
+        at_end = live.difference(hidden).union(partials, directive.variables("copyprivate"))
+        if directive.governs is Governs.LOOP:
+            self._after_turns |= dict.fromkeys(_nest(statement.body), last)
+        needed = self._suite(statement.body, at_end if directive.governs is Governs.LOOP else at_end | last).difference(
+            private
+        )
+        if any(row.is_conditional for row in directive.rows):
+            needed |= live.difference(directive.variables("copyprivate"))
         kept = {*hidden, *(name for name, kind in directive.variables("map").items() if kind in ("to", "alloc"))}
         # A clause may name a variable that the region is the first to assign.
         named = self._clause_reads(directive) - assigned_names(statement).intersection(directive.listed)
@@ -98,4 +114,9 @@ class NameLiveness:
 
     @staticmethod
     def _clause_reads(directive: Directive) -> Names:
-        return read_names(*(argument for clause in directive.clauses for argument in clause.arguments))
+        return read_names(*(expression for clause in directive.clauses for expression in clause.expressions))
+
+
+def _nest(body: list[ast.stmt]) -> list[ast.stmt]:
+    """Loops that each hold only the next."""
+    return [body[0], *_nest(body[0].body)] if len(body) == 1 and isinstance(body[0], ast.For) else []

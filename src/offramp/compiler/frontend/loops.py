@@ -29,7 +29,7 @@ def _leave(edges: list[Edge], body: ir.Body) -> ir.Body:
 
 
 def repeat(
-    scope: Scope, loop: ast.For | ast.While, lower_turn: Callable[[Jumps], None], may_break: bool
+    scope: Scope, loop: ast.For | ast.While, lower_body: Callable[[Jumps], None], may_break: bool
 ) -> tuple[ir.Body, State, list[Edge]]:
     """Gives the body of one turn, the state at the loop's head, and the paths that break out."""
     variables, entry = scope.variables, scope.here()
@@ -45,7 +45,7 @@ def repeat(
         jumps = Jumps([] if may_break else None)
         body: ir.Body = []
         with scope.changed(jumps=jumps):
-            ends = scope.follow(body, head, lambda: lower_turn(jumps))  # noqa: B023 - called at once
+            ends = scope.follow(body, head, lambda: lower_body(jumps))  # noqa: B023 - called at once
         again = ends + jumps.continues
         wider = _forms(carried, [head, entry.state, *(edge.state for edge in again)])
         if wider == forms:
@@ -83,11 +83,11 @@ def lower_for(scope: Scope, loop: ast.For, lower_suite: LowerSuite) -> None:
         items = sequence(scope.emit, iterable)
     counter = Var(INT)
 
-    def lower_turn(_: Jumps) -> None:
+    def lower_body(_: Jumps) -> None:
         assignment.assign_all(scope, [loop.target], items.item(counter))
         lower_suite(scope, loop.body)
 
-    turn, head, breaks = repeat(scope, loop, lower_turn, may_break=True)
+    turn, head, breaks = repeat(scope, loop, lower_body, may_break=True)
     whole: ir.Body = [
         ir.For(counter, items.start, items.stop, turn, accumulators=accumulators(scope, loop), span=scope.emit.span)
     ]
@@ -104,22 +104,12 @@ def _unroll(scope: Scope, loop: ast.For, items: tuple[Value, ...], lower_suite: 
     items = tuple(map_leaves(item, scope.emit.snapshot) for item in items)
     breaks: list[Edge] = []
 
-    def lower_turn(item: Value) -> None:
-        assignment.assign_all(scope, [loop.target], item)
-        lower_suite(scope, loop.body)
-
     def lower_all() -> None:
         for item in items:
-            jumps = Jumps(breaks)
-            turn: ir.Body = []
-            with scope.changed(jumps=jumps):
-                again = scope.follow(turn, scope.variables.state, lambda: lower_turn(item))  # noqa: B023 - called at once
-            again += jumps.continues
-            if again:
-                scope.variables.state = scope.variables.join(again, scope.liveness.at_head[loop])
-            scope.emit.emit(*_leave(jumps.continues, turn))
-            scope.is_reachable = bool(again)
-            if not again:
+            assignment.assign_all(scope, [loop.target], item)
+            with scope.changed(jumps=Jumps(breaks)):
+                lower_turn(scope, loop, loop.body, lower_suite)
+            if not scope.is_reachable:
                 return
         lower_suite(scope, loop.orelse)
 
@@ -128,10 +118,28 @@ def _unroll(scope: Scope, loop: ast.For, items: tuple[Value, ...], lower_suite: 
     scope.emit.emit(*_leave(breaks, whole))
 
 
+def lower_turn(
+    scope: Scope,
+    loop: ast.For,
+    statements: list[ast.stmt],
+    lower_suite: LowerSuite,
+    wanted: frozenset[str] = frozenset(),
+) -> None:
+    """One turn of a loop, after which there is more to do: its paths are joined here, with the `wanted` names kept."""
+    jumps = Jumps(scope.jumps.breaks if scope.jumps else None)
+    turn: ir.Body = []
+    with scope.changed(jumps=jumps):
+        ends = scope.follow(turn, scope.variables.state, lambda: lower_suite(scope, statements)) + jumps.continues
+    scope.is_reachable = bool(ends)
+    if ends:
+        scope.variables.state = scope.variables.join(ends, scope.liveness.at_head[loop] | wanted)
+    scope.emit.emit(*_leave(jumps.continues, turn))
+
+
 def lower_while(scope: Scope, loop: ast.While, lower_suite: LowerSuite) -> None:
     outer = scope.jumps
 
-    def lower_turn(jumps: Jumps) -> None:
+    def lower_body(jumps: Jumps) -> None:
         assert jumps.breaks is not None
         test = expressions.condition(scope, loop.test)
         if test != TRUE:
@@ -142,6 +150,6 @@ def lower_while(scope: Scope, loop: ast.While, lower_suite: LowerSuite) -> None:
             scope.variables.state, scope.is_reachable = state, test != FALSE
         lower_suite(scope, loop.body)
 
-    turn, _, breaks = repeat(scope, loop, lower_turn, may_break=True)
+    turn, _, breaks = repeat(scope, loop, lower_body, may_break=True)
     scope.merge(breaks, loop)
     scope.emit.emit(*_leave(breaks, [ir.Loop(turn, span=scope.emit.span)]))

@@ -9,7 +9,16 @@ from typing import Any
 from offramp.compiler.frontend import conversions, pointers
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.promotion import promote
-from offramp.compiler.frontend.values import Static, Value, as_tuple, describe, from_python, type_of
+from offramp.compiler.frontend.values import (
+    Static,
+    Value,
+    alternatives,
+    as_tuple,
+    describe,
+    from_python,
+    leaves,
+    type_of,
+)
 from offramp.compiler.ir import build
 from offramp.compiler.ir.types import BOOL, FLOAT, FLOAT64, INT, INT8, INT64, UINT64, Pointer, Scalar
 from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, constant, convert, op, select
@@ -48,7 +57,7 @@ def binary(emit: Emitter, node: ast.operator, left: Value, right: Value) -> Valu
             return left * count
         case "+", Static(str(first)), Static(str(second)):
             return Static(first + second)
-        case "+", Expr(type=Pointer()), _:
+        case "+", Expr(type=Pointer()), _ if emit.options.library:
             return pointers.advanced(left, conversions.integer(emit, right, "an offset"))
     left, right = (emit.number(operand, f"an operand of '{symbol}'") for operand in (left, right))
     if (folded := _fold_in_python(symbol, in_python, left, right)) is not None:
@@ -191,6 +200,8 @@ def unary(emit: Emitter, node: ast.unaryop, value: Value) -> Expr:
 def compare(emit: Emitter, node: ast.cmpop, left: Value, right: Value) -> Expr:
     if isinstance(node, ast.IsNot | ast.NotIn):
         return ~compare(emit, ast.Is() if isinstance(node, ast.IsNot) else ast.In(), left, right)
+    if isinstance(node, ast.Is) and alternatives(type_of(left)) and alternatives(type_of(right)):
+        return order(emit, "eq", left, right)
     if isinstance(node, ast.Is):
         if not (isinstance(left, Static) or isinstance(right, Static)):
             raise emit.error("'is' compares only with None, a function or a type", "use '=='")
@@ -228,6 +239,10 @@ def _equality_of_others(emit: Emitter, left: Value, right: Value) -> Expr | None
             return TRUE if first == second else FALSE
         case (Static(None | str()), _) | (_, Static(None | str())):
             return FALSE
+        case _ if alternatives(type_of(left)) and alternatives(type_of(right)):
+            common = conversions.joined_type(emit, (left, right), "a function")
+            one, other = leaves(conversions.widen(emit, (left, right), (common, common)))
+            return one.equals(other)
         case Expr(type=Pointer()), Expr(type=Pointer()):
             return left.equals(right)
     return None

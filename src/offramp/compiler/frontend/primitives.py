@@ -120,6 +120,12 @@ def call_c(emit: Emitter, name: str | None, result: Static, operands: Sequence[E
     return NONE
 
 
+@implements(primitives.give_up_unless)
+def _give_up_unless(emit: Emitter, condition: Expr) -> Value:
+    emit.check(condition, None)
+    return NONE
+
+
 def _query(name: str, emit: Emitter) -> Expr:
     """A user's is pinned: the host, which checks indices and sizes launches ahead of a GPU, has another answer."""
     return op(name, type=INT) if emit.options.library else emit.pinned(op(name, type=INT))
@@ -138,6 +144,7 @@ implements(primitives.approximate)(lambda emit, opcode, x: op(f"approximate_{opc
 implements(primitives.context)(lambda emit: op("context", type=Pointer(Context)))
 implements(primitives.fastmath)(lambda emit: Const(emit.wants_fastmath, BOOL))
 implements(primitives.data_of)(lambda emit, array: convert(data(array), Pointer(native.Address)))
+implements(primitives.data_for_atomics)(lambda emit, array: convert(emit.pinned(data(array)), Pointer(native.Address)))
 implements(primitives.combine)(lambda emit, operator, first, second: build.combine(operator.value, first, second))
 
 

@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 
-from offramp.compiler.frontend.values import ValueType
-from offramp.compiler.ir.types import INT, INT64, Array, Scalar, scalar_of
+from offramp.compiler.frontend.values import Alternatives, ValueType, alternatives
+from offramp.compiler.ir.types import INT, INT64, Array, Pointer, Scalar, scalar_of
 
 _RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
 
@@ -24,6 +24,8 @@ def join(first: ValueType, second: ValueType) -> ValueType | None:
     """The one type for a variable that may hold either, if there is one."""
     if first == second:
         return first
+    if alternatives(first) and alternatives(second):
+        return Pointer(Alternatives(tuple(dict.fromkeys(alternatives(first) + alternatives(second)))))
     match first, second:
         case Scalar(), Scalar():
             promoted = promote(first, second)

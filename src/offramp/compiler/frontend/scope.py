@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from offramp.compiler.directives.parser import Directive
+from offramp.compiler.directives.directive import Directive
 from offramp.compiler.frontend.captures import ABSENT, Captures
 from offramp.compiler.frontend.emitter import Emitter, Instantiate, Unreachable
 from offramp.compiler.frontend.liveness import NameLiveness, Names, assigned_names, updated_names
@@ -53,6 +53,11 @@ class Scope:
         self.enclosing: tuple[str, ...] = ()  # constructs, outermost first
         self.reductions: dict[str, str] = {}  # the operator of each name that stands for this thread's partial result
         self.mapped: frozenset[str] = frozenset()  # names in the clauses of enclosing data regions
+        self.team_shared: Names = frozenset()  # assigned names that the threads of this parallel region share
+        self.named_private: Names = frozenset()  # names that a clause has made private
+        self.critical_names: tuple[str, ...] = ()
+        self.is_ordered = False  # of the enclosing parallel loop
+        self.cancel_label = ir.Label()  # ends the enclosing loop, sections or task
         self.learnt: dict[Any, Any] = {}  # types that earlier attempts at a loop or region settled on
 
     def span(self, node: ast.expr | ast.stmt) -> Span:

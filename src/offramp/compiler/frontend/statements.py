@@ -2,7 +2,8 @@
 
 import ast
 
-from offramp.compiler.frontend import assignment, expressions, loops, messages, regions
+from offramp.compiler.frontend import assignment, expressions, loops, messages
+from offramp.compiler.frontend.constructs import dispatch
 from offramp.compiler.frontend.emitter import Unreachable
 from offramp.compiler.frontend.scope import Return, Scope
 from offramp.compiler.frontend.values import NONE, Static
@@ -35,7 +36,7 @@ def lower_suite(scope: Scope, statements: list[ast.stmt]) -> None:
 def _lower(scope: Scope, node: ast.stmt) -> None:
     match node:
         case _ if node in scope.directives:
-            regions.lower_directive(scope, node, lower_suite)
+            dispatch.lower_directive(scope, node, lower_suite)
         case ast.Assign(targets, value):
             assignment.lower_assignment(scope, targets, value)
         case ast.AnnAssign(target, _, value) if value:

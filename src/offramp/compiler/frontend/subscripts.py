@@ -73,7 +73,7 @@ def subscript(emit: Emitter, base: Value, key: Key) -> Value | Place:
             return _tuple_slice(emit, items, bounds)
         case tuple() as items, [Expr() as index]:
             return _tuple_item(emit, items, conversions.integer(emit, index, "a tuple's index"))
-        case Expr(type=Pointer()) as pointer, [Expr() as index]:
+        case Expr(type=Pointer()) as pointer, [Expr() as index] if emit.options.library:
             return Place(pointers.advanced(pointer, conversions.integer(emit, index, "an index")))
         case Static(native.Pointer as generic), [Static(element)]:
             return Static(generic.__class_getitem__(element))

@@ -1,13 +1,14 @@
 """What a Python expression stands for while it is being compiled: an IR value, a tuple, or a Python object."""
 
 import enum
+import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from offramp.compiler.ir.types import BOOL, FLOAT, INT, Array, Scalar, Type, scalar_of
+from offramp.compiler.ir.types import BOOL, FLOAT, INT, Array, Pointer, Scalar, Type, scalar_of
 from offramp.compiler.ir.values import Const, Expr, Var
 
 
@@ -75,6 +76,8 @@ def describe(type: ValueType) -> str:
             return "None"
         case Static(value):
             return f"'{value.__name__}'" if hasattr(value, "__name__") else f"a {value.__class__.__name__}"
+        case Pointer(Alternatives()):
+            return "a function chosen at run time"
         case Array(element, ndim):
             return f"a {ndim}-d array of {element}"
     return f"{'an' if str(type).startswith('i') else 'a'} {type}"
@@ -130,3 +133,16 @@ def to_python(value: Value, numbers: Iterator[Any]) -> Any:
     if isinstance(value, Const):
         return value.value if value.scalar.weak else value.scalar.dtype.type(value.value)
     return value.value if isinstance(value, Static) else next(numbers)
+
+
+class Alternatives(NamedTuple):
+    """The annotation of a pointer that stands for one of these functions. Its value is that one's position."""
+
+    functions: tuple[Static, ...]
+
+
+def alternatives(type: ValueType) -> tuple[Static, ...]:
+    """The functions that a value of this type may be; none, if it is not a function."""
+    if isinstance(type, Static):
+        return (type,) if callable(type.value) and not inspect.isclass(type.value) else ()
+    return type.annotation.functions if isinstance(type, Pointer) and isinstance(type.annotation, Alternatives) else ()

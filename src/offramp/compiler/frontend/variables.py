@@ -109,16 +109,20 @@ class Variables:
 
     def assign(self, name: str, value: Value) -> None:
         if name in self.pins:
-            pin = self.pins[name]
-            wider = self.pins[name] = type_of(value) if pin is None else join(pin, type_of(value))
-            if wider is None:
-                assert pin is not None
-                raise self._conflict(name, pin, type_of(value))
-            value = self._move(name, value, wider)
+            value = self._move(name, value, self.widen_pin(name, type_of(value)))
             self.emit.assign(self.set_flag(name), TRUE)
         elif not all(isinstance(leaf, Const) for leaf in leaves(value)):
             value = self._move(name, value, type_of(value))
         self.state[name] = Binding(value)
+
+    def widen_pin(self, name: str, type: ValueType) -> ValueType:
+        pin = self.pins[name]
+        wider = type if pin is None else join(pin, type)
+        if wider is None:
+            assert pin is not None
+            raise self._conflict(name, pin, type)
+        self.pins[name] = wider
+        return wider
 
     def _move(self, name: str, value: Value, type: ValueType) -> Value:
         home = self.home(name, type)

@@ -27,6 +27,8 @@ from offramp.compiler.ir.values import (
 )
 from offramp.core.errors import Span
 
+OPERATORS = ("+", "*", "min", "max", "&", "|", "^", "and", "or")  # of reductions
+
 
 class Builder:
     """Appends statements to `body`, marked with `span`."""

@@ -1,6 +1,7 @@
 """What running a statement or calling a function can do, beyond assigning variables."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
@@ -8,7 +9,7 @@ from offramp.compiler.ir.primitives import EFFECTS
 from offramp.compiler.ir.values import Expr, Op
 
 CONSTRUCTS = (ir.Region, ir.Spread, ir.Reduce, ir.Privatize, ir.Barrier, ir.Data)
-_FALLIBLE = (ir.Check, ir.Index, ir.Callback, *CONSTRUCTS)
+_FALLIBLE = (ir.Check, ir.Index, ir.Callback, ir.Exclusive, ir.Atomic, ir.Task, ir.Sharing, *CONSTRUCTS)
 _PURE = (ir.Assign, ir.If, ir.Block, ir.Exit, ir.Loop, ir.For, ir.Call)
 
 
@@ -37,7 +38,7 @@ def _reads_table(statement: ir.Statement) -> bool:
 
 def may_fail(body: Iterable[ir.Statement]) -> bool:
     return any(
-        isinstance(statement, ir.Check | ir.Index | ir.Callback)
+        isinstance(statement, ir.Check | ir.Index | ir.Callback | ir.Task)
         or (isinstance(statement, ir.Call) and traits(statement.function).may_fail)
         for statement in walk.statements(body)
     )
@@ -46,7 +47,7 @@ def may_fail(body: Iterable[ir.Statement]) -> bool:
 def changes_memory(statement: ir.Statement) -> bool:
     """Of the statement itself, leaving its bodies aside."""
     match statement:
-        case ir.Store() | ir.Callback():
+        case ir.Store() | ir.Callback() | ir.Task():
             return True
         case ir.Intrinsic(_, name):
             return EFFECTS[name].changes_memory
@@ -64,8 +65,14 @@ def waits_for_lanes(body: ir.Body) -> bool:
 def asks_where_it_runs(body: ir.Body) -> bool:
     """Whether the body could tell how many threads and teams there are."""
     return any(
-        isinstance(statement, ir.Region | ir.Barrier)
+        isinstance(statement, ir.Region | ir.Barrier | ir.Task | ir.Exclusive)
         or (isinstance(statement, ir.Intrinsic) and statement.name == "ptx")
         or any(mentions(part, "context") for part in walk.operands(statement))
         for statement in walk.reachable(body)
     )
+
+
+def calls(statement: ir.Statement, *functions: Callable[..., Any]) -> bool:
+    """Whether the statement is a call to one of these library functions."""
+    names = (f"{function.__module__}.{function.__qualname__}(" for function in functions)
+    return isinstance(statement, ir.Call) and statement.function.signature.startswith(tuple(names))

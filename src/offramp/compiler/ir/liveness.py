@@ -42,8 +42,12 @@ class Liveness:
                 live = self._body(body, self._on_failure)
                 self._on_failure = outer
                 return live
-            case ir.Region() | ir.Data() | ir.Reduce():
+            case ir.Region() | ir.Data() | ir.Reduce() | ir.Exclusive() | ir.Sharing():
                 return self._body(statement.body, live)
+            case ir.Atomic(value, _, _, body):
+                return self._body(body, live | {value}) - {value}
+            case ir.Task(body):
+                return self._body(body, live) | live
             case ir.Check() | ir.Index() | ir.Call() | ir.Callback():
                 return live.difference(walk.targets(statement)) | self._on_failure
         return live.difference(walk.targets(statement))

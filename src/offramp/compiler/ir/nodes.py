@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from offramp.compiler.ir.values import FALSE, ONE, Expr, Var
 from offramp.core.errors import Span
+from offramp.core.layouts import Schedule
 from offramp.core.native import Options
 
 NOWHERE = Span("", 0)
@@ -22,6 +23,16 @@ class Level(enum.Flag):
     TEAM = enum.auto()
     THREAD = enum.auto()
     LANE = enum.auto()
+
+
+class Needs(enum.Flag):
+    """What a region's threads use of the runtime, beyond their numbers and a barrier."""
+
+    NOTHING = 0
+    TEAM_STATE = enum.auto()
+    WAITING = enum.auto()  # one may spin until another gets somewhere
+    SOFT_BARRIERS = enum.auto()  # at which a thread runs tasks, or which it may never reach
+    TASKS = enum.auto()
 
 
 class Label:
@@ -62,6 +73,8 @@ class Function:
     options: Options = field(default_factory=Options)
     span: Span = NOWHERE
     traits: Traits | None = None  # see `effects.traits`
+    is_team_form: bool = False  # every thread of a GPU block calls it together, since it starts parallel regions
+    team_form: "Function | None" = None
     signature: str = ""  # tells a library function's instances apart, from one process to the next
 
 
@@ -234,6 +247,7 @@ class For(Statement):
     independent: Expr = FALSE  # true when no iteration touches memory that another writes
     accumulators: tuple[Accumulator, ...] = ()
     lanes: int = 0  # how many iterations the vectoriser is to run at once
+    max_lanes: int = 0  # if the user limits that
     is_fallback: bool = False  # runs only where a faster copy cannot, so is not worth optimising
     READS = ("start", "stop", "step", "independent")
     WRITES = ("counter",)
@@ -253,6 +267,8 @@ class Region(Statement):
     limit: Expr | None = None  # on the threads of a team
     shared: tuple[Var, ...] = ()
     trusted: tuple[Expr, ...] = ()  # on the user's word, these are free of races
+    binding: int = 0  # a `layouts.Binding`, or 0 for the default
+    needs: Needs = Needs.NOTHING
     READS = ("count", "limit", "trusted")
     BODIES = ("body",)
 
@@ -269,7 +285,12 @@ class Spread(Statement):
     accumulators: tuple[Accumulator, ...] = ()
     in_order: Expr = FALSE  # true when arrays overlap, so that one thread must run every iteration
     claimed: bool = False  # the directive promises that any two iterations may run at once, even in one thread
-    READS = ("starts", "stops", "in_order")
+    schedule: Schedule | None = None  # among threads; None leaves it to the target
+    chunk: Expr | None = None
+    team_chunk: Expr | None = None  # 0 gives each team one stretch; None leaves it to the target
+    ends_together: bool = False  # every thread finishes the loop, and none goes on before all have
+    max_lanes: int = 0
+    READS = ("starts", "stops", "in_order", "chunk", "team_chunk")
     WRITES = ("counters",)
     BODIES = ("body",)
 
@@ -290,7 +311,7 @@ class Reduce(Statement):
     """Ends a reduction. The body folds `partial` into the total, once for each thread or for all of them together."""
 
     levels: Level
-    operator: str
+    operator: str  # empty for the user's own function, which only the body knows
     partial: Expr
     body: Body
     READS = ("partial",)
@@ -302,12 +323,73 @@ class Barrier(Statement):
     pass
 
 
+class Exclusion(enum.Enum):
+    """Why only one thread at a time is in some code."""
+
+    ALREADY = enum.auto()  # the code round it sees to that
+    SECTION = enum.auto()  # likewise, but other sections run beside it
+    CRITICAL = enum.auto()
+
+
+@dataclass(eq=False, slots=True)
+class Exclusive(Statement):
+    why: Exclusion
+    body: Body
+    name: str = ""  # of a critical section
+    BODIES = ("body",)
+
+
+@dataclass(eq=False, slots=True)
+class Atomic(Statement):
+    """Reads a place into `value`, runs the body, and writes `value` back, as one step. The body may run more than once.
+
+    The place is an array's element, a pointer's target, or else `variable`.
+    """
+
+    value: Var
+    place: Expr
+    indices: tuple[Expr, ...]
+    body: Body
+    variable: Var | None = None
+    READS = ("place", "indices")
+    WRITES = ("value", "variable")
+    BODIES = ("body",)
+
+
+@dataclass(eq=False, slots=True)
+class Task(Statement):
+    """The body may run later, in any thread of the team. It gets the values that it reads as they are now."""
+
+    body: Body
+    defers: Expr
+    is_final: Expr
+    priority: Expr
+    dependences: tuple[Expr, ...] = ()  # as `devlib.tasks` has them
+    shared: tuple[Var, ...] = ()
+    trusted: tuple[Expr, ...] = ()
+    READS = ("defers", "is_final", "priority", "dependences", "trusted")
+    BODIES = ("body",)
+
+
+@dataclass(eq=False, slots=True)
+class Sharing(Statement):
+    """Throughout the body, tasks share these variables with the code that makes them."""
+
+    shared: tuple[Var, ...]
+    body: Body
+    BODIES = ("body",)
+
+
 class Motion(NamedTuple):
     """How one array is mapped."""
 
     name: str
     copy_in: bool
     copy_out: bool
+    always: bool = False  # it is copied even if it is present, or stays so
+    present: bool = False  # it is an error if it is not
+    delete: bool = False  # whatever other uses it has
+    implicit: bool = False  # no clause names it, so any part of it that is present will do
 
 
 @dataclass(eq=False, slots=True)
@@ -329,3 +411,16 @@ class Offload(Data):
     """Runs the body on the device. Of the variables that it assigns, only those `returned` come back."""
 
     returned: tuple[Var, ...] = ()
+
+
+class Movement(enum.Enum):
+    ENTER = enum.auto()
+    EXIT = enum.auto()
+    UPDATE = enum.auto()
+
+
+@dataclass(eq=False, slots=True)
+class Move(Data):
+    """Maps, unmaps or copies arrays, to last beyond this statement. Its body is empty."""
+
+    movement: Movement = Movement.UPDATE

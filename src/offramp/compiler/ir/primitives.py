@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from offramp.compiler.ir.types import BOOL, INT32, POINTER, Type
+from offramp.compiler.ir.types import BOOL, INT32, POINTER, Pointer, Type
+from offramp.core.native import Address
 from offramp.core.targets import Needs
 
 
@@ -142,6 +143,12 @@ _EFFECTS = [
     Effect("compare_exchange"),
     Effect("fence", "fence seq_cst", "call void @llvm.nvvm.membar.gl()"),
     Effect("relax", "{pause}"),
+    Effect(
+        "team_heap",
+        gpu="addrspacecast ptr addrspace(3) @team_heap to ptr",
+        result=Pointer(Address),
+        changes_memory=False,
+    ),
     _register("thread_index", "tid.x"),
     _register("block_size", "ntid.x"),
     _register("block_index", "ctaid.x"),

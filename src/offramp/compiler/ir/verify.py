@@ -33,7 +33,7 @@ def _verify_body(body: ir.Body, labels: frozenset[ir.Label]) -> None:
         _verify_statement(statement, labels)
         inside = labels | {statement.label} if isinstance(statement, ir.Block) else labels
         for inner in walk.bodies(statement):
-            _verify_body(inner, frozenset() if isinstance(statement, ir.Region | ir.Spread | ir.Data) else inside)
+            _verify_body(inner, frozenset() if isinstance(statement, ir.Region | ir.Task | ir.Data) else inside)
 
 
 def _verify_statement(statement: ir.Statement, labels: frozenset[ir.Label]) -> None:

@@ -143,7 +143,7 @@ def rename(body: ir.Body, names: Mapping[Var, Var], **changes: Any) -> ir.Body:
                 fields["label"] = labels.get(label, label)
             case ir.For() | ir.Spread():
                 fields["accumulators"] = tuple(ir.Accumulator(new(v), how) for v, how in statement.accumulators)
-            case ir.Region():
+            case ir.Region() | ir.Task() | ir.Sharing():
                 fields["shared"] = tuple(map(new, statement.shared))
             case ir.Offload():
                 fields["returned"] = tuple(map(new, statement.returned))

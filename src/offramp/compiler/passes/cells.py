@@ -1,31 +1,76 @@
-"""Moves the variables that threads share into memory. After this, whatever a region assigns is private to it."""
+"""Moves the variables that threads or tasks share into memory. After this, what a region assigns is private to it.
 
-from collections.abc import Mapping
+A region's cells last as long as it does. Those that tasks share are on the heap, as a task may outlive its maker.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.frontend.values import Static
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.build import Builder
-from offramp.compiler.ir.types import POINTER
-from offramp.compiler.ir.values import Expr, Var, substitute
+from offramp.compiler.ir.build import offset, slot_count
+from offramp.compiler.ir.types import BOOL, POINTER, Array
+from offramp.compiler.ir.values import FALSE, Const, Expr, Var, data, owner, substitute
+from offramp.compiler.passes.ownership import count
+from offramp.devlib import arrays, tasks
 
 
 def share_variables(body: ir.Body) -> ir.Body:
-    out = Builder()
+    emit = library_emitter()
     for statement in body:
-        out.span = statement.span
-        if not isinstance(statement, ir.Region):
-            out.body.append(walk.map_bodies(statement, share_variables))
-            continue
-        assigned = walk.assigned(statement.body)
-        cells = {
-            variable: out.intrinsic("cell", POINTER, detail=8) for variable in statement.shared if variable in assigned
-        }
-        for variable, cell in cells.items():
-            out.store(cell, variable)
-        out.emit(replace(statement, body=share_variables(through_memory(statement.body, cells)), shared=(), trusted=()))
-        out.emit(*(ir.Load(variable, cell) for variable, cell in cells.items()))
-    return out.body
+        emit.span = statement.span
+        if isinstance(statement, ir.Region | ir.Task | ir.Sharing):
+            _share(emit, statement)
+        else:
+            emit.body.append(walk.map_bodies(statement, share_variables))
+    return emit.body
+
+
+def _share(emit: Emitter, statement: ir.Region | ir.Task | ir.Sharing) -> None:
+    assigned = walk.assigned(statement.body)
+    shared = [variable for variable in statement.shared if variable in assigned]
+    if isinstance(statement, ir.Sharing):
+        used = frozenset().union(*map(walk.uses, walk.statements(statement.body)))
+        cells = _on_heap(emit, [variable for variable in shared if variable in used])
+    else:
+        cells = {variable: emit.intrinsic("cell", POINTER, detail=8 * slot_count([variable])) for variable in shared}
+    for variable, cell in cells.items():
+        _put(emit, variable, cell, is_first=True)
+    inner = share_variables(through_memory(statement.body, cells))
+    if not isinstance(statement, ir.Sharing):
+        inner = [replace(statement, body=inner, shared=(), trusted=())]
+    held = [variable for variable in cells if isinstance(variable.type, Array)]
+    failed = Var(BOOL)
+    emit.emit(*([ir.Guard(failed, inner)] if held else inner))
+    if held and isinstance(statement, ir.Sharing):
+        emit.call(tasks.wait_for_children)  # one may yet put an array in a cell, which nobody would then release
+    for variable, cell in cells.items():
+        emit.load_slots(cell, [variable])
+        if variable in held:
+            count(emit, arrays.release, owner(variable))
+    if held:
+        emit.check(~failed, None)
+
+
+def _on_heap(emit: Emitter, variables: Sequence[Var]) -> dict[Var, Expr]:
+    if not variables:
+        return {}
+    block = emit.compute(arrays.empty, (Const(slot_count(variables)),), Static(np.dtype(np.int64)), Static("C"), FALSE)
+    return {variable: offset(data(block), 8 * slot_count(variables[:at])) for at, variable in enumerate(variables)}
+
+
+def _put(emit: Emitter, value: Var, cell: Expr, is_first: bool = False) -> None:
+    """A cell holds a reference to its array."""
+    if isinstance(value.type, Array):
+        count(emit, arrays.retain, owner(value))
+        if not is_first:
+            count(emit, arrays.release, emit.load(POINTER, offset(cell, 8)))
+    emit.store_slots(cell, [value])
 
 
 def through_memory(body: ir.Body, cells: Mapping[Var, Expr]) -> ir.Body:
@@ -35,13 +80,20 @@ def through_memory(body: ir.Body, cells: Mapping[Var, Expr]) -> ir.Body:
         used, assigned = walk.uses(statement), walk.targets(statement)
         if not any(variable in used or variable in assigned for variable in cells):
             return None
-        out = Builder(statement.span)
-        loaded = {variable: out.load(variable.type, cell) for variable, cell in cells.items() if variable in used}
+        if isinstance(statement, ir.Atomic) and statement.variable:
+            return [replace(statement, place=cells[statement.variable], variable=None)]
+        if isinstance(statement, ir.Region | ir.Task):
+            statement = replace(statement, trusted=())
+            used = walk.uses(statement)
+        emit = library_emitter(statement.span)
+        loaded = {variable: Var(variable.type, variable.name) for variable in cells if variable in used}
+        for variable, copy in loaded.items():
+            emit.load_slots(cells[variable], [copy])
         new = {variable: Var(variable.type) for variable in assigned if variable in cells}
         statement = walk.map_operands(statement, lambda value: substitute(value, loaded))
-        out.emit(walk.map_targets(statement, lambda target: new.get(target, target)))
+        emit.emit(walk.map_targets(statement, lambda target: new.get(target, target)))
         for variable, value in new.items():
-            out.store(cells[variable], value)
-        return out.body
+            _put(emit, value, cells[variable])
+        return emit.body
 
     return walk.rewrite(body, change) if cells else body

@@ -57,6 +57,9 @@ def footprint(body: ir.Body) -> Footprint:
                 note(source, result.read)
             case ir.Store(destination):
                 note(destination, result.written)
+            case ir.Atomic(value, place, _, inner):
+                note(place, result.read)
+                note(place, result.written if value in walk.assigned(inner) else result.read)
             case ir.Intrinsic(_, "pinned", (address,)):
                 note(address, result.read)
                 note(address, result.written)
@@ -76,6 +79,7 @@ def _written_parameters(function: ir.Function) -> set[Var]:
         size = sum(map(len, written.values()))
         for callee, found in written.items():
             stored = [store.destination for store in walk.find(callee.body, ir.Store)]
+            stored += [atomic.place for atomic in walk.find(callee.body, ir.Atomic)]
             stored += [part.operands[0] for part in walk.find(callee.body, ir.Intrinsic) if part.name == "pinned"]
             for call in walk.find(callee.body, ir.Call):
                 pairs = zip(call.function.parameters, call.arguments, strict=True)

@@ -1,25 +1,25 @@
-"""Makes a kernel's function for a grid of GPU threads: its parameters, its memory, and its share of each loop."""
+"""Makes a kernel's function for a grid of GPU threads: its parameters and its memory."""
 
-import functools
-import operator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from offramp.compiler.frontend.functions import library_emitter
-from offramp.compiler.frontend.values import Static, leaves
+from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir import walk
-from offramp.compiler.ir.build import Builder, as_unsigned, offset, trip_count
+from offramp.compiler.ir.build import Builder, offset
 from offramp.compiler.ir.nodes import Level
-from offramp.compiler.ir.types import BOOL, INT, INT64, POINTER, Pointer, Scalar
+from offramp.compiler.ir.types import INT, INT64, POINTER, Pointer, Scalar
 from offramp.compiler.ir.values import Const, Expr, Var, convert, op
 from offramp.compiler.passes.cells import through_memory
-from offramp.compiler.passes.neuter import Resources, neuter
+from offramp.compiler.passes.needs import note_needs
+from offramp.compiler.passes.nesting import starts_threads
+from offramp.compiler.passes.neuter import Resources, Threads, neuter
 from offramp.compiler.passes.offload import Kernel
 from offramp.core.errors import CompileError
-from offramp.core.layouts import Failure
+from offramp.core.layouts import Control
 from offramp.core.native import sizeof
-from offramp.devlib import arrays, block
+from offramp.core.targets import WARP_SIZE, Gpu
+from offramp.devlib import block, routines
 
 
 class Scratch(NamedTuple):
@@ -31,13 +31,13 @@ class Scratch(NamedTuple):
 class Grid:
     """A kernel takes its control block, its thread limit, its scratch memory, and then its region's parameters.
 
-    The control block holds a `Failure`, the kernel's slots, and counters that start at 0.
+    The control block holds a `Control`, the kernel's slots, and counters that start at 0.
     """
 
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: Kernel, gpu: Gpu) -> None:
+        self.kernel, self.stride, self.has_heap = kernel, lane_stride(kernel, gpu), False
         self.control, self.thread_limit = Var(POINTER, "control"), Var(INT, "thread_limit")
-        self.control_size = sizeof(Failure)
+        self.control_size = sizeof(Control)
         self.scratch: dict[Var, Scratch] = {}
         self._cells = {slot: self._word() for slot in kernel.slots}
         self._sized_like = {parameter: position for position, parameter in enumerate(kernel.function.parameters)}
@@ -68,24 +68,48 @@ class Grid:
 
     def for_every_thread(self, function: ir.Function) -> ir.Function:
         emit = library_emitter(function.span)
-        regions = walk.find(function.body, ir.Region)
-        has_whole_warps = all(r.limit is None and (r.count is None or r.level == Level.TEAM) for r in regions)
-        has_whole_warps &= not any(map(_sets_thread_count, walk.statements(function.body)))
-        emit.call(block.begin, convert(self.control, Pointer(Failure)), self.thread_limit)
+        emit.call(block.begin, convert(self.control, Pointer(Control)), self.thread_limit)
+        self.has_heap = any(
+            isinstance(part, ir.Intrinsic) and part.name == "team_heap" for part in walk.reachable(function.body)
+        )
+        if self.has_heap:
+            emit.call(block.open_heap)
         resources = Resources(self._word, lambda: self._new_scratch(Scratch()), self._copies)
-        emit.emit(*neuter(function.body, resources, has_whole_warps))
+        emit.emit(*neuter(function, resources, Threads(self.stride == 1 and _fills_block(function.body), self.stride)))
         return replace(
             function, parameters=(self.control, self.thread_limit, *self.scratch, *function.parameters), body=emit.body
         )
 
 
-def _sets_thread_count(statement: ir.Statement) -> bool:
-    """Only `omp_set_num_threads` stores through a pointer, of all that a user's code calls."""
-    return (
-        isinstance(statement, ir.Store)
-        and isinstance(statement.destination.type, Pointer)
-        and statement.destination.type != POINTER
+def lane_stride(kernel: Kernel, gpu: Gpu) -> int:
+    """Below sm_70 a lane that spins can starve the others of its warp, so threads that may wait get a warp each."""
+    regions = (
+        region for function in walk.callees(kernel.function) for region in starts_threads(note_needs(function.body))
     )
+    return WARP_SIZE if gpu.sm < 70 and any(ir.Needs.WAITING in region.needs for region in regions) else 1
+
+
+def for_team(function: ir.Function, stride: int) -> ir.Body:
+    """The body of a function that all threads of a block call together."""
+
+    def refuse(*_: object) -> NoReturn:
+        cause = "on a GPU, a recursive function cannot reduce an array in parallel"
+        raise CompileError(cause, function.span, "reduce into scalars, or use 'atomic'")
+
+    return neuter(function, Resources(refuse, refuse, refuse), Threads(False, stride))
+
+
+def _fills_block(body: ir.Body) -> bool:
+    """Whether every parallel region gets the whole block, which is whole warps."""
+    limits = [region.limit for region in walk.find(body, ir.Region) if region.limit is not None]
+    counts = {region.count or next(iter(limits), None) for region in starts_threads(body)}
+    sizes = [size for size in (*counts, *limits) if size is not None]
+    are_whole_warps = all(isinstance(size, Const) and size.value % WARP_SIZE == 0 for size in sizes)
+    return len(counts) <= 1 and are_whole_warps and not any(map(_sets_thread_count, walk.reachable(body)))
+
+
+def _sets_thread_count(statement: ir.Statement) -> bool:
+    return effects.calls(statement, routines.keep_settings)
 
 
 def with_wide_parameters(function: ir.Function) -> ir.Function:
@@ -103,35 +127,3 @@ def with_wide_parameters(function: ir.Function) -> ir.Function:
                 else convert(bits, parameter.type),
             )
     return replace(function, parameters=tuple(parameters), body=out.body + function.body)
-
-
-def divide_loops(body: ir.Body) -> ir.Body:
-    """Each thread strides through a loop by the number of threads. An array that one thread reduces is on the heap."""
-    collective = {reduce.partial for reduce in walk.find(body, ir.Reduce)}
-
-    def change(statement: ir.Statement) -> ir.Body | None:
-        emit = library_emitter(statement.span)
-        match statement:
-            case ir.Spread(levels, counters, starts, stops, inner):
-                counts = [emit.snapshot(trip_count(start, stop)) for start, stop in zip(starts, stops, strict=True)]
-                starts, total = tuple(map(emit.snapshot, starts)), emit.once(functools.reduce(operator.mul, counts))
-                among = (Const(level in levels, BOOL) for level in (Level.TEAM, Level.THREAD))
-                first, step = leaves(emit.call(block.grid_position, *among, statement.in_order, total))
-                position = Var(INT)
-                with emit.into([]) as turn:
-                    rest = as_unsigned(position)
-                    for counter, start, count in list(zip(counters, starts, counts, strict=True))[:0:-1]:
-                        whole = emit.variable(
-                            op("quotient", rest, as_unsigned(count))
-                        )  # no count is 0, inside the loop
-                        emit.assign(counter, start + convert(rest - whole * as_unsigned(count), INT))
-                        rest = whole
-                    emit.assign(counters[0], starts[0] + convert(rest, INT))
-                emit.emit(ir.For(position, first, total, turn + inner, step))
-            case ir.Privatize(partial, total, how) if partial not in collective:
-                emit.assign(partial, convert(emit.compute(arrays.identities, total, Static(how)), partial.type))
-            case _:
-                return None
-        return emit.body
-
-    return walk.rewrite(body, change)

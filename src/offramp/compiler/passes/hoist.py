@@ -33,7 +33,7 @@ def hoist_checks(body: ir.Body) -> ir.Body:
 def _is_worth_it(loop: ir.For) -> bool:
     if loop.lanes:
         return True
-    inner = [part for part in walk.statements(loop.body) if isinstance(part, ir.For | ir.Loop | ir.Region)]
+    inner = [part for part in walk.statements(loop.body) if isinstance(part, ir.For | ir.Loop | ir.Region | ir.Task)]
     return (
         loop.step == ONE and not _is_short(loop) and all(isinstance(part, ir.Loop) or _is_short(part) for part in inner)
     )

@@ -54,11 +54,13 @@ def independence(loop: ir.For, trace: Trace, liveness: Liveness) -> Independence
 def _obstacle(loop: ir.For) -> str | None:
     if loop.step != ONE or walk.escapes(loop.body):
         return "it can be left early"
+    if loop.max_lanes == 1:
+        return "a clause allows one lane only"
     for statement in walk.statements(loop.body):
         if isinstance(statement, ir.Call) and not _is_elementwise(statement.function):
             return f"it calls '{statement.function.name}', which has no vector form"
-        if isinstance(statement, ir.Region | ir.Intrinsic | ir.Callback | ir.Guard):
-            return "it makes arrays, prints or starts threads"
+        if isinstance(statement, ir.Region | ir.Task | ir.Intrinsic | ir.Callback | ir.Guard):
+            return "it makes arrays, prints, synchronises, or starts threads or tasks"
     return None
 
 

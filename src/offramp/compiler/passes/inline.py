@@ -35,7 +35,7 @@ class Inliner:
         if function.options.library or walk.is_recursive(function):
             return None
         callee = self.inlined(function)
-        if walk.contains(callee.body, *effects.CONSTRUCTS):
+        if walk.contains(callee.body, ir.Task, *effects.CONSTRUCTS):
             # A GPU's threads must see every construct that they are to meet. On the host, a call costs nothing.
             return callee if in_region or not walk.contains(callee.body, ir.Region, ir.Data) else None
         is_small = sum(1 for _ in walk.statements(callee.body)) <= MAX_STATEMENTS

@@ -1,14 +1,15 @@
 """Removes levels of parallelism where a target cannot, or need not, start them."""
 
+import functools
 from dataclasses import replace
 
 from offramp.compiler.frontend.functions import library_emitter
-from offramp.compiler.frontend.values import leaves
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.nodes import Level
-from offramp.compiler.ir.types import BOOL
-from offramp.compiler.ir.values import ONE, ZERO, Const
+from offramp.compiler.ir.types import BOOL, Pointer
+from offramp.compiler.ir.values import ONE, ZERO, Const, Var
+from offramp.core.layouts import Team
 from offramp.devlib import block
 
 
@@ -71,28 +72,47 @@ def for_one_grid(body: ir.Body) -> ir.Body:
 
 
 def serialized(body: ir.Body, allowed: Level | None) -> ir.Body:
-    """Dissolves the regions that cannot start: all but the outermost of the `allowed` level."""
+    """Dissolves the regions that cannot start: all but the outermost `allowed` ones that a whole block can reach."""
     result: ir.Body = []
     for statement in body:
-        if not isinstance(statement, ir.Region):
-            result.append(walk.map_bodies(statement, lambda inner: serialized(inner, allowed)))
-        elif statement.level == allowed:
-            result.append(replace(statement, body=serialized(statement.body, None)))
-        else:
-            result += as_lone_member(
-                serialized(without_level(statement.body, statement.level), allowed), statement.level
-            )
+        match statement:
+            case ir.Region(level) if level == allowed:
+                result.append(replace(statement, body=serialized(statement.body, None)))
+            case ir.Region(level):
+                result += _as_lone_member(serialized(without_level(statement.body, level), allowed), level)
+            case ir.Call(_, function) if allowed and starts_threads([statement]):
+                function.team_form = function.team_form or replace(
+                    function, name=f"{function.name}_team", is_team_form=True
+                )
+                result.append(replace(statement, function=function.team_form))
+            case _:
+                is_alone = (
+                    isinstance(statement, ir.Task | ir.Atomic)
+                    or getattr(statement, "why", None) is ir.Exclusion.CRITICAL
+                )
+                result.append(
+                    walk.map_bodies(statement, functools.partial(serialized, allowed=None if is_alone else allowed))
+                )
     return result
 
 
-def as_lone_member(body: ir.Body, level: Level) -> ir.Body:
+def starts_threads(body: ir.Body) -> list[ir.Region]:
+    return [part for part in walk.reachable(body) if isinstance(part, ir.Region) and part.level == Level.THREAD]
+
+
+def _as_lone_member(body: ir.Body, level: Level) -> ir.Body:
     """The body, with the context saying for its duration that there is one team or thread."""
-    if not effects.asks_where_it_runs(body):
+    if not (effects.asks_where_it_runs(body) or walk.contains(body, ir.Call)):
         return body
-    emit, which = library_emitter(), Const(level == Level.TEAM, BOOL)
-    outer = emit.call(block.swap_identity, which, ZERO, ONE)
-    emit.emit(*body)
-    emit.call(block.swap_identity, which, *leaves(outer))
+    emit, failed = library_emitter(), Var(BOOL)
+    outer = (
+        emit.compute(block.enter_teams)
+        if level == Level.TEAM
+        else emit.compute(block.enter_parallel, Const(0, Pointer(Team)), ZERO, ONE)
+    )
+    emit.emit(ir.Guard(failed, body))
+    emit.call(block.leave, outer)
+    emit.check(~failed, None)
     return emit.body
 
 
@@ -100,7 +120,9 @@ def _filled(teams: ir.Region) -> ir.Region:
     """A bare `teams distribute` would use one lane of each block. If it cannot tell, every lane takes iterations."""
     if teams.count is not None or not is_one_loop(teams.body) or effects.asks_where_it_runs(teams.body):
         return teams
-    if not all(Level.TEAM in part.levels for part in teams.body if isinstance(part, ir.Spread)):
+    if not all(
+        Level.TEAM in part.levels and part.team_chunk is None for part in teams.body if isinstance(part, ir.Spread)
+    ):
         return teams
     body = [
         replace(part, levels=part.levels | Level.THREAD) if isinstance(part, ir.Spread | ir.Reduce) else part

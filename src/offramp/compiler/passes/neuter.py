@@ -22,9 +22,10 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import identity, slot_count
 from offramp.compiler.ir.liveness import Liveness
 from offramp.compiler.ir.nodes import Level
-from offramp.compiler.ir.types import INT, INT32, POINTER, Array, Pointer, Scalar
-from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Expr, Var, convert, select
+from offramp.compiler.ir.types import BOOL, INT, INT32, POINTER, Array, Pointer, Scalar
+from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, Var, convert, op, select
 from offramp.core import native
+from offramp.core.layouts import Team
 from offramp.devlib import block, failures
 
 _COLLECTIVE = (ir.Region, ir.Barrier, ir.Reduce, ir.Privatize)
@@ -38,21 +39,35 @@ class Resources(NamedTuple):
     copies: Callable[[ir.Privatize], Expr]
 
 
+class Threads(NamedTuple):
+    """How a kernel's OpenMP threads lie among its lanes."""
+
+    fill_block: bool  # every parallel region has all of them
+    stride: int  # below sm_70, threads that wait for each other need a warp each
+
+
 class _Mode(NamedTuple):
     active: Expr  # which threads do the runs
     is_serial: bool
 
 
-def neuter(body: ir.Body, resources: Resources, has_whole_warps: bool) -> ir.Body:
-    """`has_whole_warps` says that a region with no count of its own gets every thread of the block."""
-    neuterer = _Neuterer(Liveness(body), resources, has_whole_warps)
-    neuterer.body(body, _Mode(neuterer.is_first, is_serial=True), is_last=True)
+def neuter(function: ir.Function, resources: Resources, threads: Threads) -> ir.Body:
+    neuterer = _Neuterer(Liveness(function.body, frozenset(function.results)), resources, threads)
+    neuterer.body(function.body, _Mode(neuterer.is_first, is_serial=True), is_last=not function.is_team_form)
     return neuterer.emit.body
+
+
+def _is_collective(statement: ir.Statement) -> bool:
+    """Whether it, or anything in it, takes the whole block."""
+    return any(
+        isinstance(part, _COLLECTIVE) or (isinstance(part, ir.Call) and part.function.is_team_form)
+        for part in walk.statements([statement])
+    )
 
 
 def _is_structural(statement: ir.Statement) -> bool:
     is_cell = isinstance(statement, ir.Intrinsic) and statement.name == "cell"
-    return is_cell or walk.contains([statement], *_COLLECTIVE) or bool(walk.escapes([statement]))
+    return is_cell or _is_collective(statement) or bool(walk.escapes([statement]))
 
 
 def _pointer_to(scalar: Scalar) -> Static:
@@ -61,11 +76,10 @@ def _pointer_to(scalar: Scalar) -> Static:
 
 
 class _Neuterer:
-    def __init__(self, liveness: Liveness, resources: Resources, has_whole_warps: bool) -> None:
-        self.emit, self.liveness, self.resources = library_emitter(), liveness, resources
-        self.has_whole_warps = has_whole_warps
-        self.thread = self.emit.variable(convert(self.emit.intrinsic("thread_index", INT32), INT))
-        self.is_first = self.emit.variable(self.thread.equals(0))
+    def __init__(self, liveness: Liveness, resources: Resources, threads: Threads) -> None:
+        self.emit, self.liveness, self.resources, self.threads = library_emitter(), liveness, resources, threads
+        self.lane = self.emit.variable(convert(self.emit.intrinsic("thread_index", INT32), INT))
+        self.is_first = self.emit.variable(self.lane.equals(0))
         self._copies: dict[Expr, tuple[Expr, Expr]] = {}
         self._last_barrier: ir.Statement | None = None
 
@@ -135,14 +149,11 @@ class _Neuterer:
         match statement:
             case ir.Region(Level.TEAM, inner):
                 self.body(inner, mode, is_last)
-            case ir.Region(_, inner, count):
-                threads = emit.compute(block.threads_for, convert(count or ZERO, INT))
-                emit.call(block.become, self.thread, threads)
-                is_full = count is None and self.has_whole_warps
-                self.body(inner, _Mode(TRUE if is_full else emit.variable(self.thread < threads), False), is_last)
-                if not is_last:
-                    self._barrier()
-                    emit.call(block.become, ZERO, ONE)
+            case ir.Region():
+                self._parallel(statement, is_last)
+            case ir.Call():
+                self._barrier()
+                emit.emit(statement)
             case ir.Barrier():
                 if not (mode.is_serial or is_last):
                     self._barrier()
@@ -158,13 +169,29 @@ class _Neuterer:
                     self._barrier()
             case ir.Block(label, inner):
                 # Past the last place where all must meet, threads are free to leave the block one by one.
-                cut = max((at + 1 for at, part in enumerate(inner) if walk.contains([part], *_COLLECTIVE)), default=0)
+                cut = max((at + 1 for at, part in enumerate(inner) if _is_collective(part)), default=0)
                 if not mode.is_serial and walk.escapes(inner[cut:]) == {label}:
                     inner = [*inner[:cut], ir.Block(label, inner[cut:], span=statement.span)]
                 emit.emit(replace(statement, body=self._nested(inner, mode)))
             case _:
                 ends = is_last and isinstance(statement, ir.If)
                 emit.emit(walk.map_bodies(statement, lambda inner: self._nested(inner, mode, ends)))
+
+    def _parallel(self, region: ir.Region, is_last: bool) -> None:
+        emit, stride = self.emit, self.threads.stride
+        size = emit.compute(block.threads_for, convert(region.count or ZERO, INT))
+        number = emit.once(op("shift_right", self.lane, stride.bit_length() - 1))
+        state: Expr = Const(0, Pointer(Team))
+        if ir.Needs.TEAM_STATE in region.needs:
+            state = emit.compute(block.new_team, Const(ir.Needs.TASKS in region.needs, BOOL))
+        outer = emit.compute(block.enter_parallel, state, number, size)
+        active = (
+            TRUE if self.threads.fill_block else emit.variable((number < size) & (self.lane & (stride - 1)).equals(0))
+        )
+        self.body(region.body, _Mode(active, is_serial=False), is_last)
+        if not is_last:
+            self._barrier()
+            emit.call(block.leave, outer)
 
     def _counter(self) -> Expr:
         return convert(self.resources.counter(), Pointer(native.Pointer[int]))

@@ -18,7 +18,7 @@ from offramp.compiler.ir.types import BOOL, INT, Array, Type
 from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Const, Expr, Var, convert, op, select
 from offramp.compiler.passes.bounds import safe_range
 from offramp.compiler.passes.footprints import footprint, memory_of
-from offramp.compiler.passes.nesting import for_one_grid, without_offloading
+from offramp.compiler.passes.nesting import for_one_grid, starts_threads, without_offloading
 from offramp.compiler.passes.remarks import Remarks
 from offramp.compiler.passes.trace import Trace, ranges
 from offramp.core.errors import DeviceError
@@ -37,11 +37,15 @@ class Kernel:
 
 
 class Transfer(NamedTuple):
-    """Operands: a device's number, then the arrays, then their sections. `types` are those of all the operands."""
+    """Operands: a device's number, the arrays, their sections, and whether an error is on its way.
+
+    `types` are those of all the operands.
+    """
 
     motions: tuple[ir.Motion, ...]
     types: tuple[Type, ...]
-    is_exit: bool  # then one more operand says whether the region failed
+    movement: ir.Movement
+    outlasts_call: bool = False
 
 
 class Launch(NamedTuple):
@@ -81,13 +85,15 @@ class Offloader:
         return self.to_current_device or region.device is not None
 
     def _data(self, out: Builder, region: ir.Data) -> None:
-        operands = (out.snapshot(_device_number(region)), *map(out.snapshot, region.arrays + region.sections))
-        failed, types = Var(BOOL), tuple(operand.type for operand in operands)
+        operands = tuple(map(out.snapshot, (_device_number(region), *region.arrays, *region.sections)))
+        failed, types = Var(BOOL), (*(operand.type for operand in operands), BOOL)
         self._remark_on(region, region.motions)
-        out.emit(
-            ir.Callback((), Transfer(region.motions, types, is_exit=False), operands), ir.Guard(failed, region.body)
-        )
-        out.emit(ir.Callback((), Transfer(region.motions, (*types, BOOL), is_exit=True), (*operands, failed)))
+        if isinstance(region, ir.Move):
+            out.emit(ir.Callback((), Transfer(region.motions, types, region.movement, True), (*operands, FALSE)))
+            return
+        out.emit(ir.Callback((), Transfer(region.motions, types, ir.Movement.ENTER), (*operands, FALSE)))
+        out.emit(ir.Guard(failed, region.body))
+        out.emit(ir.Callback((), Transfer(region.motions, types, ir.Movement.EXIT), (*operands, failed)))
         out.check(~failed, None)
 
     def _offload(self, out: Builder, region: ir.Offload, in_region: bool) -> None:
@@ -139,7 +145,9 @@ def _split_round_teams(body: ir.Body) -> tuple[ir.Body, ir.Body, ir.Body]:
     positions = [at for at, part in enumerate(body) if isinstance(part, ir.Region) and part.level == Level.TEAM]
     if len(positions) == 1:
         before, after = body[: positions[0]], body[positions[0] + 1 :]
-        if not walk.contains(before + after, ir.Load, ir.Store, ir.Call, ir.Intrinsic, *effects.CONSTRUCTS):
+        if not walk.contains(
+            before + after, ir.Load, ir.Store, ir.Call, ir.Intrinsic, ir.Atomic, ir.Task, *effects.CONSTRUCTS
+        ):
             return before, [body[positions[0]]], after
     return [], body, []
 
@@ -154,7 +162,9 @@ def _maps(
         for array in parameters
         if array not in region.arrays and (array in touched.read or array in touched.written)
     )
-    motions = tuple(ir.Motion(array.name or "an array", True, array in touched.written) for array in implicit)
+    motions = tuple(
+        ir.Motion(array.name or "an array", True, array in touched.written, implicit=True) for array in implicit
+    )
     return region.arrays + implicit, region.sections + implicit, region.motions + motions
 
 
@@ -176,6 +186,9 @@ def _launch_shape(body: ir.Body, teams: ir.Region | None) -> tuple[tuple[Expr, E
     spreads_over_threads = False
     for step in trace.steps:
         match step.traced:
+            case ir.Call(_, function) if function.is_team_form:
+                for region in starts_threads(function.body):
+                    threads = op("max", threads, region.count if isinstance(region.count, Const) else USUAL_THREADS)
             case ir.Region(Level.THREAD, _, count):
                 asked = convert(count, INT) if count is not None and trace.is_invariant(count.variables) else ZERO
                 threads = op("max", threads, select(asked > 0, asked, USUAL_THREADS))
@@ -186,9 +199,7 @@ def _launch_shape(body: ir.Body, teams: ir.Region | None) -> tuple[tuple[Expr, E
                 )
                 spreads_over_threads |= Level.THREAD in levels
     if teams and teams.limit is not None:
-        has_default = any(
-            region.level == Level.THREAD and region.count is None for region in walk.find(body, ir.Region)
-        )
+        has_default = any(region.count is None for region in starts_threads(body))
         threads = teams.limit if has_default else op("min", threads, teams.limit)
     return ((teams.count or ZERO) if teams else ONE, threads, iterations), spreads_over_threads
 
@@ -207,7 +218,7 @@ def refuse_resident_arrays(body: ir.Body) -> ir.Body:
 
     def change(statement: ir.Statement) -> ir.Body | None:
         match statement:
-            case ir.Load(_, place) | ir.Store(place) | ir.Intrinsic(_, "pinned", (place,)) if _is_resident(place):
+            case ir.Load(_, place) | ir.Store(place) | ir.Atomic(_, place) | ir.Intrinsic(_, "pinned", (place,)) if _is_resident(place):
                 return [ir.Check(FALSE, _NOT_ON_THE_HOST, span=statement.span)]
             case ir.Call(_, function, arguments) if function.options.library and any(map(_is_resident, arguments)):
                 if not effects.traits(function).is_pure:  # the library does not come through this pass

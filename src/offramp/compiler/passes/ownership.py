@@ -29,22 +29,22 @@ def count_references(body: ir.Body, results: Sequence[Var] = ()) -> ir.Body:
         _Counter(emit, held, Liveness(body, frozenset(results)) if held else None).body(body)
         for result in results:
             if isinstance(result.type, Array):
-                _count(emit, arrays.retain, owner(result))
+                count(emit, arrays.retain, owner(result))
     failed = Var(BOOL) if held and (effects.may_fail(body) or walk.contains(body, *effects.CONSTRUCTS)) else None
     emit.emit(*([ir.Guard(failed, counted)] if failed else counted))
     for holder in held.values():
-        _count(emit, arrays.release, holder)
+        count(emit, arrays.release, holder)
     if failed:
         emit.check(~failed, None)
     return emit.body
 
 
 def _own_statements(body: ir.Body, leaves_only: bool = False) -> list[ir.Statement]:
-    """Those that are not in an inner region."""
+    """Those that are not in an inner region or task."""
     found = []
     for statement in body:
         found += [] if leaves_only and statement.BODIES else [statement]
-        for inner in () if isinstance(statement, ir.Region) else walk.bodies(statement):
+        for inner in () if isinstance(statement, ir.Region | ir.Task) else walk.bodies(statement):
             found += _own_statements(inner, leaves_only)
     return found
 
@@ -65,7 +65,7 @@ def _donor(statement: ir.Statement, finished: list[Var]) -> Var | None:
     return next((array for array in finished if owner(statement.value) == owner(array)), None)
 
 
-def _count(emit: Emitter, function: object, pointer: Expr) -> None:
+def count(emit: Emitter, function: object, pointer: Expr) -> None:
     emit.call(function, convert(pointer, Pointer(Address)))
 
 
@@ -77,7 +77,9 @@ class _Counter:
         for statement in body:
             self.emit.span = statement.span
             self.emit.body.append(
-                walk.map_bodies(statement, count_references if isinstance(statement, ir.Region) else self._inner)
+                walk.map_bodies(
+                    statement, count_references if isinstance(statement, ir.Region | ir.Task) else self._inner
+                )
             )
             if self.liveness:
                 self._after(statement, self.liveness)
@@ -97,11 +99,11 @@ class _Counter:
                     self.emit.assign(self.held[donor], NULL)
                     continue
                 if not isinstance(statement, ir.Call):
-                    _count(self.emit, arrays.retain, owner(target))
+                    count(self.emit, arrays.retain, owner(target))
                 self._hold(target, owner(target))
         for array in finished:
             self._hold(array, NULL)
 
     def _hold(self, array: Var, pointer: Expr) -> None:
-        _count(self.emit, arrays.release, self.held[array])
+        count(self.emit, arrays.release, self.held[array])
         self.emit.assign(self.held[array], pointer)

@@ -9,18 +9,19 @@ from dataclasses import replace
 
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.functions import library_emitter
-from offramp.compiler.frontend.values import Static, leaves
+from offramp.compiler.frontend.values import Static
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import quotient, remainder, trip_count
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import BOOL, FLOAT64, INT
-from offramp.compiler.ir.values import FALSE, ONE, ZERO, Const, Expr, Var, convert, op, select
+from offramp.compiler.ir.values import FALSE, ONE, Const, Expr, Var, convert, op, select
 from offramp.compiler.passes import costs
 from offramp.compiler.passes.nesting import inner_threads, is_one_loop, without_level
 from offramp.compiler.passes.remarks import Remarks
 from offramp.compiler.passes.trace import Trace, ranges
-from offramp.devlib import arrays, team
+from offramp.compiler.passes.worksharing import Division
+from offramp.devlib import arrays, schedules, team
 
 # Below this many cycles of scalar work, waking other threads costs more than they would save.
 WORTH_THREADS = 20_000
@@ -79,38 +80,51 @@ class Partitioner:
             body = body[:-1]  # the end of the region is one
         loops = [statement for statement in body if isinstance(statement, ir.Spread)]
         is_free = is_one_loop(body) and region.level in loops[0].levels and not _observes_threads(body)
+        is_free = is_free and loops[0].schedule is None and loops[0].team_chunk is None
         if is_free and count is None:
             count = select(_work(body) < WORTH_THREADS, ONE, 0)
-        reduces_floats = any(reduce.partial.scalar.kind == "f" for reduce in walk.find(body, ir.Reduce))
+        reduces_floats = any(
+            not reduce.operator or reduce.partial.scalar.kind == "f" for reduce in walk.find(body, ir.Reduce)
+        )
         is_one_level = is_free and loops[0].levels == region.level | Level.LANE
         balanced = is_one_level and not reduces_floats and _is_uneven(loops[0])
         return replace(region, body=self.body(body, balanced), count=count)
 
     def _spread(self, emit: Emitter, loop: ir.Spread, balanced: bool) -> None:
-        counts = [emit.snapshot(trip_count(start, stop)) for start, stop in zip(loop.starts, loop.stops, strict=True)]
-        total = emit.once(functools.reduce(operator.mul, counts))
-        among_teams, among_threads = _among(loop.levels)
-        if loop.levels == Level.LANE:
-            self._stretch(emit, loop, counts, ZERO, total)
-        elif balanced:
+        division = Division(emit, loop)
+        if balanced:
             self._remarks.add(
                 loop.span, "threads take chunks of it as they become free, since iterations may differ in cost"
             )
-            with emit.loop() as done:
-                begin, end = leaves(emit.call(team.next_chunk, total, among_teams, loop.in_order))
-                emit.exit_if(begin >= end, done)
-                self._stretch(emit, loop, counts, begin, end)
-        else:
-            self._remarks.add(loop.span, "each thread takes one stretch of it")
-            share = emit.call(team.static_share, total, among_teams, among_threads, loop.in_order)
-            self._stretch(emit, loop, counts, *leaves(share))
+            among_teams, _ = _among(loop.levels)
+            with division.stretches(
+                lambda _: emit.call(schedules.balanced, division.total, among_teams, loop.in_order)
+            ) as stretch:
+                self._stretch(division, *stretch)
+            return
+        if loop.levels != Level.LANE:
+            plain = "each thread takes one stretch of it"
+            self._remarks.add(
+                loop.span, plain if loop.schedule is None else f"divided by a {loop.schedule.name.lower()} schedule"
+            )
+        with division.among_teams() as of_team, division.among_threads(*of_team) as stretch:
+            self._stretch(division, *stretch)
 
-    def _stretch(self, emit: Emitter, loop: ir.Spread, counts: list[Expr], begin: Expr, end: Expr) -> None:
+    def _stretch(self, division: Division, begin: Expr, end: Expr) -> None:
         """Runs iterations `begin` to `end` of the whole nest, as rows of its innermost loop."""
-        starts = [emit.snapshot(convert(start, INT)) for start in loop.starts]
+        emit, loop, starts, counts = division.emit, division.loop, division.starts, division.counts
         is_claimed = loop.claimed and not effects.asks_where_it_runs(loop.body)
         independent = ~loop.in_order if is_claimed else FALSE
-        inner = ir.For(loop.counters[-1], begin, end, self.body(loop.body), ONE, independent, loop.accumulators)
+        inner = ir.For(
+            loop.counters[-1],
+            begin,
+            end,
+            self.body(loop.body),
+            ONE,
+            independent,
+            loop.accumulators,
+            max_lanes=loop.max_lanes,
+        )
         if len(counts) == 1:
             emit.emit(replace(inner, start=starts[0] + begin, stop=starts[0] + end))
             return
@@ -134,7 +148,7 @@ def _among(levels: Level) -> tuple[Const, Const]:
 def _observes_threads(body: ir.Body) -> bool:
     """Whether it could matter to the program which thread runs what. An inner region of its own does not make it so."""
     return any(
-        isinstance(statement, ir.Callback)
+        isinstance(statement, ir.Callback | ir.Task)
         or any(effects.mentions(operand, "context") for operand in walk.operands(statement))
         for statement in walk.reachable(body)
     )

@@ -3,19 +3,20 @@
 Only what is sure to be a mistake is refused. The rest is the user's claim.
 """
 
+import itertools
 from collections.abc import Iterator
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.liveness import inputs
 from offramp.compiler.ir.types import Array
-from offramp.compiler.ir.values import Const, Expr, Op, Var
-from offramp.compiler.passes.dependence import Access, accesses, conflicting, constant_distance, distinct
-from offramp.compiler.passes.polynomials import Polynomial
-from offramp.compiler.passes.trace import Trace, derived, ranges
+from offramp.compiler.ir.values import FALSE, Const, Op, Var
+from offramp.compiler.passes.loop_races import LoopCheck
+from offramp.compiler.passes.trace import Trace, derived
 from offramp.core.errors import CompileError
+from offramp.devlib import locks, tasks
 
-# A dependence across more iterations than this may be meant for a shorter loop. It is tested at run time.
-MAX_REFUSED_DISTANCE = 16
+_SYNCHRONISED = (ir.Exclusive, ir.Atomic, ir.Task)  # sections and tasks have rules of their own
 
 
 def check_races(body: ir.Body, enclosing: tuple[ir.Region, ...] = ()) -> None:
@@ -23,17 +24,27 @@ def check_races(body: ir.Body, enclosing: tuple[ir.Region, ...] = ()) -> None:
         if isinstance(statement, ir.Region) and statement.count != Const(1):
             for variable in statement.shared:
                 _check_scalar(statement, variable)
+        if isinstance(statement, ir.Exclusive) and statement.why is ir.Exclusion.ALREADY:
+            match statement.body:
+                case [ir.Spread(max_lanes=safe_length) as loop] if safe_length:  # the user vouches for its distances
+                    check_races(loop.body, enclosing)
+                    continue
         if isinstance(statement, ir.Spread) and (enclosing or statement.levels == ir.Level.LANE):
-            _LoopCheck(statement, enclosing).run()
+            exposed = () if _sets_locks(statement.body) else _unsynchronised(statement.body, ir.Level(0))
+            LoopCheck(statement, enclosing, set(exposed)).run()
         for inner in walk.bodies(statement):
             check_races(inner, (*enclosing, statement) if isinstance(statement, ir.Region) else enclosing)
 
 
 def _unsynchronised(body: ir.Body, level: ir.Level) -> Iterator[ir.Statement]:
-    """Every statement in order, less the ends of reductions at this level."""
+    """Every statement in order, less what only one thread runs at a time."""
     for statement in body:
-        yield statement
-        if not (isinstance(statement, ir.Reduce) and level in statement.levels):
+        if not isinstance(statement, ir.Atomic):
+            yield statement
+        if not (
+            isinstance(statement, _SYNCHRONISED)
+            or (isinstance(statement, ir.Reduce) and bool(level & statement.levels))
+        ):
             for inner in walk.bodies(statement):
                 yield from _unsynchronised(inner, level)
 
@@ -41,7 +52,9 @@ def _unsynchronised(body: ir.Body, level: ir.Level) -> Iterator[ir.Statement]:
 def _check_scalar(region: ir.Region, variable: Var) -> None:
     name, statements = variable.name, list(_unsynchronised(region.body, region.level))
     writes = [statement for statement in statements if variable in walk.targets(statement)]
-    if not writes:
+    _check_sections(region, variable)
+    # Threads under a lock that they set themselves are taken to hold the right one.
+    if not writes or _sets_locks(region.body):
         return
     if isinstance(variable.type, Array):
         cause = f"'{name}' is shared by the threads of this region, so they cannot each make it a different array"
@@ -80,6 +93,78 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
                 raise refuse(step.original, "this loop gives it a value that depends on the iteration", clause)
 
 
+def _sets_locks(body: ir.Body) -> bool:
+    return any(effects.calls(part, locks.acquire) for part in walk.reachable(body))
+
+
+def _waits_for_tasks(statement: ir.Statement) -> bool:
+    return effects.calls(statement, tasks.wait_for_children, tasks.end_group)
+
+
+def _own_statements(body: ir.Body) -> list[ir.Statement]:
+    """Less those under `critical` and `atomic`, and those of inner tasks."""
+    found = []
+    for statement in body:
+        if not (isinstance(statement, ir.Atomic | ir.Task) or getattr(statement, "why", None) is ir.Exclusion.CRITICAL):
+            found += [statement, *(part for inner in walk.bodies(statement) for part in _own_statements(inner))]
+    return found
+
+
+def _update_in(body: ir.Body, variable: Var) -> ir.Statement | None:
+    """A statement that gives the variable a value that depends on its old one."""
+    if variable not in inputs(body) or _sets_locks(body):
+        return None
+    from_itself = derived(body, lambda statement: False, [variable])
+    return next(
+        (part for part in _own_statements(body) if variable in walk.targets(part) and walk.uses(part) & from_itself),
+        None,
+    )
+
+
+def _check_sections(region: ir.Region, variable: Var) -> None:
+    for body in (region.body, *(inner for part in walk.statements(region.body) for inner in walk.bodies(part))):
+        for is_between_barriers, stretch in itertools.groupby(body, lambda part: not isinstance(part, ir.Barrier)):
+            branches = [part.then for part in stretch if is_between_barriers and isinstance(part, ir.If)]
+            sections = [
+                part.body
+                for then in branches
+                for part in then
+                if isinstance(part, ir.Exclusive) and part.why is ir.Exclusion.SECTION
+            ]
+            writers = [section for section in sections if variable in walk.assigned(section)]
+            for section in writers if len(writers) > 1 and variable not in region.trusted else ():
+                reads = any(variable in walk.uses(part) for part in _own_statements(section))
+                writes = [part for part in _own_statements(section) if variable in walk.targets(part)]
+                if reads and writes and not _sets_locks(section):
+                    name = variable.name
+                    fix = f"add 'reduction({_operator_of(writes[0])}: {name})' or 'private({name})', or use 'critical'"
+                    raise CompileError(
+                        f"'{variable.name}' is shared, and several sections use it at once", writes[0].span, fix
+                    )
+
+
+def check_tasks(body: ir.Body, is_repeated: bool = False, earlier: set[Var] | None = None) -> None:
+    """`is_repeated` says that a task here may run beside another made here. `earlier` is what running tasks update."""
+    earlier = set() if earlier is None else earlier
+    for statement in body:
+        if _waits_for_tasks(statement):
+            earlier.clear()
+        if isinstance(statement, ir.Task) and not statement.dependences and statement.defers != FALSE:
+            for variable in statement.shared:
+                update = _update_in(statement.body, variable) if variable not in statement.trusted else None
+                if update and (is_repeated or variable in earlier):
+                    name, operator = variable.name, _operator_of(update)
+                    fix = (
+                        f"use 'atomic', 'depend(inout: {name})', 'in_reduction({operator}: {name})' or 'shared({name})'"
+                    )
+                    raise CompileError(f"'{name}' is shared, and several tasks update it at once", update.span, fix)
+                earlier |= {variable} if update else set()
+        for inner in walk.bodies(statement):
+            waits = any(map(_waits_for_tasks, walk.statements(inner)))
+            is_loop = isinstance(statement, ir.For | ir.Loop | ir.Spread)
+            check_tasks(inner, not waits if is_loop else is_repeated, earlier)
+
+
 def _operator_of(write: ir.Statement) -> str:
     match write:
         case ir.Assign(_, Op("select", (Op("lt", (smaller, _)), chosen, _))):
@@ -87,86 +172,3 @@ def _operator_of(write: ir.Statement) -> str:
         case ir.Assign(_, Op(name)):
             return {"mul": "*", "min": "min", "max": "max", "and": "&", "or": "|", "xor": "^"}.get(name, "+")
     return "+"
-
-
-class _LoopCheck:
-    def __init__(self, loop: ir.Spread, enclosing: tuple[ir.Region, ...]) -> None:
-        self.loops = ranges(loop)
-        self.trace = Trace(loop.body, loop.counters)
-        scope = enclosing[-1].body if enclosing else loop.body
-        trusted = {array for region in enclosing for array in region.trusted}
-        self.exempt = trusted.union(walk.assigned(scope))
-        if enclosing and enclosing[-1].count == Const(1) and not loop.claimed:
-            self.exempt |= {array for statement in walk.statements(loop.body) for array in walk.uses(statement)}
-        self.by_thread = derived(scope, lambda part: any(effects.mentions(x, "context") for x in walk.operands(part)))
-        self.by_data = derived(
-            loop.body, lambda part: isinstance(part, ir.Load) and isinstance(part.source.type, Array)
-        )
-
-    def run(self) -> None:
-        shared = [access for access in accesses(self.trace) if self._is_shared(access)]
-        for write, other in conflicting(distinct(shared)):
-            if write.array == other.array and (mistake := self._mistake(write, other)):
-                assert isinstance(write.array, Var)
-                name = write.array.name
-                cause, fix = mistake
-                fix += f"; or add 'shared({name})', if you know that it is safe"
-                raise CompileError(cause.format(name), write.step.original.span, fix.replace("{}", name))
-
-    def _depends_on(self, variables: frozenset[Var], sources: set[Var]) -> bool:
-        return any(self.trace.origins.get(variable, variable) in sources for variable in variables)
-
-    def _is_shared(self, access: Access) -> bool:
-        if not isinstance(access.array, Var) or access.array in self.exempt or access.array in self.trace.changing:
-            return False
-        deciding = access.index_variables.union(*[guard.variables for guard in access.step.guards])
-        bounds = frozenset().union(*[loop.start.variables | loop.stop.variables for loop in access.step.loops])
-        return not self._depends_on(deciding | bounds, self.by_thread)
-
-    def _mistake(self, write: Access, other: Access) -> tuple[str, str] | None:
-        is_update = not other.writes and write.is_same_element(other)
-        if is_update and self._is_chosen_by_data(write):
-            return "iterations may update the same element of '{}' at once", "add 'reduction(+: {})'"
-        distances = constant_distance(write, other, self.loops, self.trace)
-        if distances is None:
-            return None
-        guards = write.step.guards + other.step.guards
-        if any(distances.values()):
-            if all(map(self._is_range_test, guards)) and all(self._surely_spans(*pair) for pair in distances.items()):
-                cause = "this loop writes an element of '{}' that another of its iterations uses"
-                return cause, "write to a second array, or take the directive off this loop"
-        elif any(loop.counter not in distances and self._surely_spans(loop.counter, 1) for loop in self.loops):
-            assert isinstance(write.step.traced, ir.Store)
-            counters = {loop.counter for loop in self.loops} - distances.keys()
-            picks_iterations = any(guard.variables & counters for guard in guards)
-            if is_update and not picks_iterations:
-                return "iterations of this loop update the same element of '{}'", "add 'reduction(+: {})'"
-            if not guards and not self.trace.is_invariant(write.step.traced.value.variables - distances.keys()):
-                cause = "iterations of this loop give different values to the same element of '{}'"
-                return cause, "index it by the loop's counter, or add 'private({})'"
-        return None
-
-    def _is_chosen_by_data(self, write: Access) -> bool:
-        unknowns = write.index_variables & self.trace.origins.keys()
-        # As in `counts[i, k]` or `counts[i * width + k]`, each iteration may have a part of the array to itself.
-        has_own_part = all(loop.counter in write.index_variables for loop in self.loops)
-        return self._depends_on(frozenset(unknowns), self.by_data) and not has_own_part
-
-    def _is_range_test(self, guard: Expr) -> bool:
-        """Such as `i > 0`, which leaves neighbouring iterations in; `i % 2 == 0` does not."""
-        names = {part.name for part in walk.subexpressions(guard) if isinstance(part, Op)}
-        return self.trace.origins.keys().isdisjoint(guard.variables) and names <= {
-            "lt",
-            "le",
-            "add",
-            "sub",
-            "shape",
-            "convert",
-            "select",
-            "xor",
-        }
-
-    def _surely_spans(self, counter: Var, distance: int) -> bool:
-        loop = next(loop for loop in self.loops if loop.counter is counter)
-        count = (Polynomial.of(loop.stop) - Polynomial.of(loop.start)).constant
-        return abs(distance) <= MAX_REFUSED_DISTANCE if count is None else abs(distance) < count

@@ -174,4 +174,8 @@ class _VectorEstimate:
         )
         count = Polynomial.of(loop.stop) - Polynomial.of(loop.start)
         enough = MAX_LANES if count.constant is None else 1 << max(count.constant - 1, 1).bit_length()
-        return min(self.width * vectors, MAX_LANES, enough)
+        return (
+            min(self.width * vectors, MAX_LANES, enough)
+            if not loop.max_lanes
+            else min(1 << loop.max_lanes.bit_length() - 1, MAX_LANES)
+        )

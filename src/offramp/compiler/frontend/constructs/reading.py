@@ -7,7 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from offramp.compiler.directives.parser import Directive, DirectiveError, parse
+from offramp.compiler.directives.directive import Directive
+from offramp.compiler.directives.parser import DirectiveError, parse
 from offramp.compiler.directives.table import Governs
 from offramp.compiler.frontend.captures import ABSENT
 from offramp.compiler.frontend.scope import Scope
@@ -71,7 +72,7 @@ def _read(scope: Scope, constants: "_Constants", standard: Standard, node: ast.s
     if isinstance(node, ast.With) and node.items[0].optional_vars:
         raise CompileError("a directive gives no value", scope.span(node.items[0].optional_vars), "drop the 'as'")
     for clause in directive.clauses:
-        for argument in clause.arguments:
+        for argument in clause.expressions:
             _place(argument, locate(scope, node, ast.unparse(argument)))
     return directive
 

@@ -1,0 +1,251 @@
+"""OpenMP 5.2: every construct and clause, as one row that works or one reason why it is refused."""
+
+from offramp.compiler.directives.table import ClauseRow, ConstructRow, Governs, Table, Takes, refusing
+
+BLOCK, LOOP, ALONE = Governs.BLOCK, Governs.LOOP, Governs.NOTHING
+
+_OPERATORS = "+ - * min max & | ^ and or && || ?"
+_ALLOCATORS = " ".join(
+    f"omp_{kind}_mem_alloc"
+    for kind in ("default", "large_cap", "const", "high_bw", "low_lat", "cgroup", "pteam", "thread")
+)
+_PRIVATE = "private firstprivate allocate"
+_ORDERS = "seq_cst acq_rel release acquire relaxed"
+_TASK = f"if final priority untied mergeable default shared in_reduction {_PRIVATE}"
+_MOVE = "device if depend nowait"
+# Where not every thread of the team comes, or not together.
+_APART = "teams distribute for loop simd sections section single masked master critical ordered task taskloop atomic"
+_WORKSHARING = "for loop simd sections section single task taskloop teams distribute atomic"
+
+_CONSTRUCTS = {
+    "target": ConstructRow(
+        BLOCK,
+        f"map defaultmap thread_limit {_MOVE} {_PRIVATE}",
+        combines_with="teams parallel simd",
+        never_inside="simd",
+    ),
+    "target data": ConstructRow(BLOCK, "map device if", needs_one_of="map"),
+    "target enter data": ConstructRow(ALONE, f"map {_MOVE}", needs_one_of="map"),
+    "target exit data": ConstructRow(ALONE, f"map {_MOVE}", needs_one_of="map"),
+    "target update": ConstructRow(ALONE, f"to from {_MOVE}", needs_one_of="to from"),
+    "teams": ConstructRow(
+        BLOCK,
+        f"num_teams thread_limit ompx_bare if default shared reduction {_PRIVATE}",
+        combines_with="distribute loop",
+        only_inside="target -",
+    ),
+    "distribute": ConstructRow(
+        LOOP,
+        f"collapse dist_schedule lastprivate order {_PRIVATE}",
+        combines_with="parallel simd",
+        only_inside="teams -",
+    ),
+    "parallel": ConstructRow(
+        BLOCK,
+        f"num_threads if default shared reduction proc_bind {_PRIVATE}",
+        "A nested one gets one thread on a GPU, and on the CPU unless more active levels are allowed.",
+        combines_with="for loop sections masked master",
+        never_inside="simd atomic",
+    ),
+    "for": ConstructRow(
+        LOOP,
+        f"collapse schedule ordered order reduction lastprivate linear nowait {_PRIVATE}",
+        combines_with="simd",
+        never_inside=_APART,
+    ),
+    "loop": ConstructRow(LOOP, "collapse bind order reduction private lastprivate"),
+    "simd": ConstructRow(
+        LOOP, "collapse if safelen simdlen aligned nontemporal order reduction private lastprivate linear"
+    ),
+    "scan": ConstructRow(ALONE, "inclusive exclusive", only_inside="for simd", needs_one_of="inclusive exclusive"),
+    "scope": ConstructRow(BLOCK, f"reduction nowait {_PRIVATE}", never_inside=_APART),
+    "sections": ConstructRow(
+        BLOCK, f"reduction lastprivate nowait {_PRIVATE}", never_inside=_APART, is_conditional=True
+    ),
+    "section": ConstructRow(BLOCK, only_inside="sections", is_conditional=True),
+    "single": ConstructRow(
+        BLOCK, f"copyprivate nowait {_PRIVATE}", "Thread 0 runs it.", never_inside=_APART, is_conditional=True
+    ),
+    "masked": ConstructRow(BLOCK, "filter", combines_with="taskloop", never_inside=_WORKSHARING, is_conditional=True),
+    "master": ConstructRow(BLOCK, combines_with="taskloop", never_inside=_WORKSHARING, is_conditional=True),
+    "critical": ConstructRow(
+        BLOCK, "hint", "On a GPU it excludes the threads of every team.", never_inside="atomic", takes_text=True
+    ),
+    "atomic": ConstructRow(BLOCK, f"read write update capture compare weak fail hint {_ORDERS}", never_inside="atomic"),
+    "ordered": ConstructRow(BLOCK, "threads simd", only_inside="for simd -"),
+    "barrier": ConstructRow(ALONE, never_inside=_APART),
+    "flush": ConstructRow(ALONE, _ORDERS, "It orders all memory, whatever it lists.", takes_text=True),
+    "cancel": ConstructRow(ALONE, "parallel for sections taskgroup if", needs_one_of="parallel for sections taskgroup"),
+    "cancellation point": ConstructRow(
+        ALONE, "parallel for sections taskgroup", needs_one_of="parallel for sections taskgroup"
+    ),
+    "task": ConstructRow(BLOCK, f"depend affinity {_TASK}", never_inside="simd atomic", is_conditional=True),
+    "taskloop": ConstructRow(
+        LOOP,
+        f"collapse grainsize num_tasks nogroup reduction lastprivate {_TASK}",
+        "Tasks divide the outermost loop.",
+        combines_with="simd",
+        never_inside="simd atomic",
+        is_conditional=True,
+    ),
+    "taskgroup": ConstructRow(BLOCK, "task_reduction allocate"),
+    "taskwait": ConstructRow(ALONE, "depend"),
+    "taskyield": ConstructRow(ALONE),
+    "declare reduction": ConstructRow(
+        ALONE,
+        "initializer",
+        "`declare reduction(name: function)` names a `@jit` function of two values.",
+        takes_text=True,
+    ),
+    "declare target": ConstructRow(ALONE, note="Every `@jit` function can run on a device.", is_hint=True),
+    "declare simd": ConstructRow(ALONE, note="Every `@jit` function can run in vector lanes.", is_hint=True),
+    "nothing": ConstructRow(ALONE, is_hint=True),
+}
+
+
+def _flag(name: str, note: str = "", is_hint: bool = False) -> tuple[str, ClauseRow]:
+    return name, ClauseRow(Takes.NOTHING, name, note, is_hint=is_hint)
+
+
+def _variables(name: str) -> tuple[str, ClauseRow]:
+    return name, ClauseRow(Takes.VARIABLES, f"{name}(x, y)")
+
+
+def _expression(name: str, example: str) -> tuple[str, ClauseRow]:
+    return name, ClauseRow(Takes.EXPRESSION, f"{name}({example})")
+
+
+def _reduction(name: str, note: str = "", flags: str = "") -> tuple[str, ClauseRow]:
+    return name, ClauseRow(Takes.SECTIONS, f"{name}(+: total)", note, _OPERATORS, flags, needs_modifier=True)
+
+
+_CLAUSES = dict(
+    [
+        *map(_variables, ("private", "firstprivate", "lastprivate", "shared", "copyprivate", "inclusive", "exclusive")),
+        *map(_flag, ("nowait", "nogroup", "read", "write", "update", "capture", "compare", *_ORDERS.split())),
+        *(_flag(name, "For `cancel`.") for name in ("parallel", "for", "sections", "taskgroup")),
+        *(_flag(name, is_hint=True) for name in ("untied", "mergeable", "weak", "threads", "simd")),
+        _flag("ordered", "With no number: doacross loops are refused."),
+        _expression("collapse", "2"),
+        _expression("num_teams", "64"),
+        _expression("num_threads", "4"),
+        _expression("thread_limit", "128"),
+        _expression("device", "0"),
+        _expression("filter", "1"),
+        _expression("safelen", "8"),
+        _expression("simdlen", "8"),
+        _expression("final", "depth > 10"),
+        _expression("priority", "1"),
+        _expression("grainsize", "100"),
+        _expression("num_tasks", "8"),
+        _expression("initializer", "1.0"),
+        _reduction("reduction", "The operator may be a `@jit` function.", flags="inscan default"),
+        _reduction("task_reduction"),
+        _reduction("in_reduction"),
+    ]
+) | {
+    "if": ClauseRow(Takes.EXPRESSION, "if(n > 1000)", modifiers="?"),
+    "default": ClauseRow(Takes.KEYWORD, "default(none)", keywords="shared none private firstprivate"),
+    "linear": ClauseRow(Takes.VARIABLES, "linear(j: 2)", has_suffix=True),
+    "schedule": ClauseRow(
+        Takes.KEYWORD,
+        "schedule(dynamic, 16)",
+        "Every schedule is monotonic.",
+        modifiers="monotonic nonmonotonic simd",
+        keywords="static dynamic guided auto runtime",
+    ),
+    "dist_schedule": ClauseRow(Takes.KEYWORD, "dist_schedule(static, 64)", keywords="static"),
+    "bind": ClauseRow(Takes.KEYWORD, "bind(parallel)", keywords="teams parallel thread"),
+    "proc_bind": ClauseRow(
+        Takes.KEYWORD,
+        "proc_bind(spread)",
+        "On Linux, where OMP_PROC_BIND or OMP_PLACES is set.",
+        keywords="primary master close spread",
+    ),
+    "depend": ClauseRow(
+        Takes.SECTIONS, "depend(inout: a[i])", modifiers="in out inout mutexinoutset inoutset", needs_modifier=True
+    ),
+    "map": ClauseRow(
+        Takes.SECTIONS, "map(tofrom: a, b[:n])", "", "to from tofrom alloc release delete", "always present close"
+    ),
+    "to": ClauseRow(Takes.SECTIONS, "to(a[:n])", modifiers="present"),
+    "from": ClauseRow(Takes.SECTIONS, "from(a[:n])", modifiers="present"),
+    "defaultmap": ClauseRow(
+        Takes.KEYWORD,
+        "defaultmap(tofrom: scalar)",
+        modifiers="alloc to from tofrom firstprivate none default present",
+        keywords="scalar aggregate alloc to from tofrom firstprivate none default present",
+    ),
+    "allocate": ClauseRow(
+        Takes.VARIABLES,
+        "allocate(omp_low_lat_mem_alloc: x)",
+        "On a GPU every new array goes to the team's low-latency heap while that has room.",
+        _ALLOCATORS,
+        is_hint=True,
+    ),
+    "order": ClauseRow(
+        Takes.KEYWORD, "order(concurrent)", "", "reproducible unconstrained", keywords="concurrent", is_hint=True
+    ),
+    "fail": ClauseRow(Takes.KEYWORD, "fail(relaxed)", keywords="seq_cst acquire relaxed", is_hint=True),
+    "hint": ClauseRow(Takes.EXPRESSION, "hint(0)", is_hint=True),
+    "aligned": ClauseRow(Takes.VARIABLES, "aligned(a: 64)", has_suffix=True, is_hint=True),
+    "nontemporal": ClauseRow(Takes.VARIABLES, "nontemporal(a)", is_hint=True),
+    "affinity": ClauseRow(Takes.SECTIONS, "affinity(a[i])", is_hint=True),
+    # LLVM's extension
+    "ompx_bare": ClauseRow(Takes.NOTHING, "ompx_bare", "On `target teams`: every thread runs the body, as in CUDA."),
+}
+
+_NO_POINTERS = "Python has no pointers: pass arrays, which may come from to_device"
+_USE_IF = "choose with Python's 'if', on gpu.arch() or any constant"
+
+_REFUSED_CONSTRUCTS = {
+    "threadprivate": "compiled code has no global variables: keep one row of an array for each thread",
+    "metadirective, declare variant, begin declare variant, dispatch": _USE_IF,
+    "declare mapper": "there are no structures to map: list the arrays",
+    "allocate, allocators": "make the array with np.empty",
+    "assume, assumes, begin assumes": "drop it: the compiler finds such facts itself",
+    "requires": "drop it: a device that lacks something is an error where that is used",
+    "tile, unroll": "write the tiled or unrolled loops; short loops are unrolled unasked",
+    "depobj": "write the depend clause itself",
+    "interop": "there are no foreign runtimes to share a queue with",
+    "error": "use 'raise' or 'assert'",
+    "begin declare target": "drop it: every @jit function can run on a device",
+    "workdistribute": "write the array statement as a loop under 'distribute parallel for'",
+}
+_REFUSED_CLAUSES = {
+    "is_device_ptr, has_device_addr, use_device_ptr, use_device_addr": _NO_POINTERS,
+    "copyin": "there is no threadprivate: use firstprivate",
+    "uses_allocators": "drop it: the standard allocators are always there",
+    "doacross": "loop over the wavefronts, or use tasks with depend",
+    "detach": "there are no events: finish the work inside the task",
+    "enter, link, indirect, device_type": "drop it: every @jit function can run on a device, called in any way",
+    "uniform, inbranch, notinbranch": "drop it: the vectoriser finds this itself",
+    "when, otherwise, match, adjust_args, append_args, novariants, nocontext": _USE_IF,
+    "absent, contains, holds, no_openmp, no_openmp_routines, no_parallelism": "it belongs to the refused 'assume'",
+    "atomic_default_mem_order, dynamic_allocators, reverse_offload, unified_address, unified_shared_memory": (
+        "it belongs to 'requires', which is refused"
+    ),
+    "sizes, full, partial": "it belongs to 'tile' or 'unroll', which are refused",
+    "init, use, destroy": "it belongs to 'interop' or 'depobj', which are refused",
+    "at, message, severity": "it belongs to 'error', which is refused",
+    "align, allocator": "it belongs to the 'allocate' directive, which is refused",
+}
+
+TABLE = Table(
+    _CONSTRUCTS,
+    _CLAUSES,
+    refusing(_REFUSED_CONSTRUCTS),
+    refusing(_REFUSED_CLAUSES),
+    exclusive_clauses=(
+        "read write update",
+        "read capture",
+        "read compare",
+        _ORDERS,
+        "parallel for sections taskgroup",
+        "inclusive exclusive",
+        "grainsize num_tasks",
+        "copyprivate nowait",
+        "nogroup reduction",
+        "ordered order",
+    ),
+)

@@ -1,0 +1,1 @@
+"""Directives to IR. `dispatch` is the way in."""

@@ -1,0 +1,160 @@
+"""`atomic`. Its statements are compiled with a temporary in place of the location that they read and write."""
+
+import ast
+import copy
+from typing import Any
+
+from offramp.compiler.frontend import conversions, expressions
+from offramp.compiler.frontend.constructs.construct import Construct
+from offramp.compiler.frontend.liveness import NameLiveness, assigned_names, read_names
+from offramp.compiler.frontend.subscripts import Place
+from offramp.compiler.frontend.values import Value, leaves, map_leaves
+from offramp.compiler.frontend.variables import Binding
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.types import Array, Scalar
+from offramp.compiler.ir.values import FALSE, TRUE, Expr, Var
+
+_TEMPORARY = "the atomic value"
+_EXAMPLES = {
+    "read": "v = x",
+    "write": "x = e",
+    "update": "x += e, or x = max(x, e)",
+    "capture": "v = x, and then x += e; or the other way round",
+    "compare": "if x < e: x = e",
+}
+
+
+def lower_atomic(construct: Construct) -> None:
+    scope, emit = construct.scope, construct.emit
+    location = _location(construct)
+    replacer = _Replacer(construct, location)
+    statements = [replacer.rewritten(statement) for statement in construct.statements]
+    writes = _TEMPORARY in assigned_names(*statements)
+    is_ordered = construct.has_clause("seq_cst", "acq_rel", "release", "acquire")
+    with scope.changed(local_names=scope.local_names.union([_TEMPORARY], replacer.operands)):
+        for name, operand in replacer.operands.items():
+            scope.assign(name, operand)
+        emit.emit(*[ir.Intrinsic((), "fence")] * (is_ordered and writes))
+        if isinstance(location, ast.Name):
+            _on_variable(construct, location.id, statements)
+        else:
+            _on_element(construct, location, statements)
+        emit.emit(*[ir.Intrinsic((), "fence")] * is_ordered)
+
+
+def _location(construct: Construct) -> ast.expr:
+    kind = next((name for name in ("capture", "compare", "read", "write") if construct.has_clause(name)), "update")
+    statements = construct.statements
+    simple = [part for statement in statements for part in ast.walk(statement) if isinstance(part, ast.stmt)]
+    targets = [
+        item
+        for part in simple
+        for target in (
+            part.targets if isinstance(part, ast.Assign) else [part.target] if isinstance(part, ast.AugAssign) else []
+        )
+        for item in (target.elts if isinstance(target, ast.Tuple) else [target])
+    ]
+    allowed = ast.Assign | ast.AugAssign | ast.If if construct.has_clause("compare") else ast.Assign | ast.AugAssign
+    if len(statements) <= 1 + (kind == "capture") and all(isinstance(part, allowed) for part in simple):
+        reads = {
+            ast.unparse(part)
+            for statement in statements
+            for part in ast.walk(statement)
+            if isinstance(getattr(part, "ctx", None), ast.Load)
+        }
+        updated: list[ast.expr] = [part.target for part in simple if isinstance(part, ast.AugAssign)]
+        updated += [target for target in reversed(targets) if ast.unparse(target) in reads]
+        match kind, statements[0]:
+            case "read", ast.Assign([_], ast.Name() | ast.Subscript() as source):
+                return source
+            case "write", ast.Assign([ast.Name() | ast.Subscript() as target]):
+                return target
+            case "update" | "capture" | "compare", _ if updated and (len(targets) == 1) == (kind != "capture"):
+                return updated[0]
+    raise construct.error("atomic", f"this is not what 'atomic {kind}' can hold", f"write {_EXAMPLES[kind]}")
+
+
+class _Replacer(ast.NodeTransformer):
+    """Puts the temporary in, and takes out the operands that can be worked out beforehand, so that they are, once."""
+
+    def __init__(self, construct: Construct, location: ast.expr) -> None:
+        self.scope, self.text = construct.scope, ast.unparse(location)
+        self.changing = assigned_names(*construct.statements)
+        self.operands: dict[str, Value] = {}
+
+    def rewritten(self, statement: ast.stmt) -> ast.stmt:
+        result: ast.stmt = self.visit(copy.deepcopy(statement))
+        if isinstance(result, ast.Assign | ast.AugAssign):
+            result.value = self._without_operands(result.value)
+        return result
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.Name | ast.Subscript) and ast.unparse(node) == self.text:
+            return ast.copy_location(ast.Name(_TEMPORARY, node.ctx), node)
+        return self.generic_visit(node)
+
+    def _without_operands(self, node: ast.expr) -> ast.expr:
+        if read_names(node).isdisjoint([_TEMPORARY, *self.changing]):
+            name = f"operand {len(self.operands)}"
+            self.operands[name] = map_leaves(expressions.lower(self.scope, node), self.scope.emit.snapshot)
+            return ast.copy_location(ast.Name(name, ast.Load()), node)
+        if isinstance(node, ast.BinOp):
+            node.left, node.right = self._without_operands(node.left), self._without_operands(node.right)
+        elif isinstance(node, ast.Call):
+            node.args = list(map(self._without_operands, node.args))
+        return node
+
+
+def _lower_statements(construct: Construct, value: Var, statements: list[ast.stmt]) -> Expr | None:
+    """Gives the location's new value, if it has one."""
+    scope = construct.scope
+    scope.variables.state[_TEMPORARY] = Binding(value)
+    live = scope.liveness.after[construct.node] | {_TEMPORARY}
+    with scope.changed(liveness=NameLiveness(statements, {}, live)), construct.entered():
+        construct.lower_body(statements)
+    new = scope.variables.state.pop(_TEMPORARY, Binding(value))
+    if not isinstance(new, Binding):
+        raise construct.error("atomic", "an atomic location holds one number", "assign it a number")
+    return scope.emit.number(new.value, "an atomic value") if new.value is not value else None
+
+
+def _on_element(construct: Construct, location: ast.expr, statements: list[ast.stmt]) -> None:
+    scope, emit = construct.scope, construct.emit
+    assert isinstance(location, ast.Subscript)
+    with scope.at(location):
+        place = expressions.reference(scope, location)
+        if not (isinstance(place, Place) and isinstance(place.base.type, Array)):
+            raise emit.error("'atomic' acts on one number", "index down to an element, or use 'critical'")
+        emit.require(TRUE if place.base.type.aligned else FALSE, ValueError, "an atomic needs an aligned array")
+        if not construct.has_clause("read"):
+            emit.require(TRUE if place.base.type.writable else FALSE, ValueError, "assignment destination is read-only")
+    value = Var(place.base.scalar)
+    with emit.into([]) as body:
+        if (new := _lower_statements(construct, value, statements)) is not None:
+            emit.assign(value, conversions.to_element(emit, new, value.scalar))
+    emit.emit(ir.Atomic(value, place.base, place.indices, body))
+
+
+def _on_variable(construct: Construct, name: str, statements: list[ast.stmt]) -> None:
+    scope, emit, variables = construct.scope, construct.emit, construct.scope.variables
+    if not isinstance(variables.pins.get(name), Scalar):  # no other thread has it, or its type is not known yet
+        with construct.entered():
+            construct.lower_body()
+        return
+    if not construct.has_clause("write"):
+        scope.read(name)
+    (variable,) = leaves(variables.home(name, variables.pins[name] or ()))
+    assert isinstance(variable, Var)
+    value = Var(variable.type)
+    with emit.into([]) as body:
+        if (new := _lower_statements(construct, value, statements)) is not None:
+            emit.assign(
+                value,
+                conversions.cast(emit, new, value.scalar)
+                if variables.widen_pin(name, new.type) == value.type
+                else value,
+            )
+    emit.emit(ir.Atomic(value, variable, (), body, variable))
+    if new is not None:
+        emit.assign(variables.set_flag(name), TRUE)
+        variables.state[name] = Binding(variable)

@@ -1,0 +1,180 @@
+"""Reductions: each thread or task works on a partial result of its own, which is then folded into the total."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from offramp.compiler.directives.directive import Directive
+from offramp.compiler.frontend import calls, conversions, expressions, operators
+from offramp.compiler.frontend.constructs import environment, synchronization
+from offramp.compiler.frontend.constructs.construct import Construct
+from offramp.compiler.frontend.constructs.sharing import Sharing
+from offramp.compiler.frontend.promotion import join
+from offramp.compiler.frontend.scope import Scope
+from offramp.compiler.frontend.values import Static, Value, describe, leaves, map_leaves, type_of, variables_in
+from offramp.compiler.frontend.variables import Binding
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import OPERATORS, combine, identity
+from offramp.compiler.ir.types import Array, Scalar
+from offramp.compiler.ir.values import FALSE, Expr, Var, constant, select
+from offramp.devlib import arrays
+
+
+class Partial(NamedTuple):
+    name: str
+    operator: str
+    total: Value
+    value: Value
+
+
+def scalar_totals(construct: Construct, sharing: Sharing) -> list[str]:
+    """The reduced names that are not arrays."""
+    scope, found = construct.scope, []
+    for name in sharing.reduced:
+        if name in scope.local_names and name not in scope.variables.state:
+            raise construct.error(name, f"'{name}' has no value to reduce into", "set it first")
+        if not construct.holds_array(name):
+            if name not in scope.local_names:
+                raise construct.error(name, f"'{name}' is not a local variable", "reduce into a local")
+            found.append(name)
+        elif name in scope.rebound_names(construct.node):
+            cause = f"'{name}' is an array under reduction, so the name cannot be assigned"
+            raise construct.error(name, cause, "update its elements")
+    return found
+
+
+@contextmanager
+def partial_results(construct: Construct, sharing: Sharing, outer: dict[str, str]) -> Iterator[list[Partial]]:
+    """Inside, each reduced name stands for a partial result. So do those in `outer`, with their operators."""
+    scope = construct.scope
+    totals = {name: scope.read(name) for name in sharing.reduced}
+    built_in = {name: how for name, how in sharing.reduced.items() if how in OPERATORS}
+    reductions = {name: how for name, how in outer.items() if name not in totals} | built_in
+    with (
+        environment.hidden(scope, totals, keep_pins=True),
+        scope.changed(reductions=reductions, team_shared=scope.team_shared - set(totals)),
+    ):
+        yield [_start(construct, name, sharing.reduced[name], total) for name, total in totals.items()]
+
+
+def _start(construct: Construct, name: str, operator: str, total: Value) -> Partial:
+    scope, emit = construct.scope, construct.emit
+    if operator not in OPERATORS:
+        if construct.holds_array(name):
+            raise construct.error(name, f"'{operator}' cannot reduce an array", "use a number or a tuple of them")
+        scope.variables.assign(name, _user_identity(construct, name, operator, total))
+    elif not isinstance(total, Expr):
+        raise emit.error(
+            f"'{name}' is {describe(type_of(total))}, which '{operator}' cannot reduce", "use a number or an array"
+        )
+    elif operator in "&|^" and total.scalar.kind == "f":
+        raise emit.error(f"'reduction({operator}: {name})' needs integers, not {total.scalar}", "use another operator")
+    elif isinstance(total.type, Array):
+        if not total.type.writable:
+            emit.check(FALSE, ir.Message(ValueError, "assignment destination is read-only"))
+        partial = Var(Array(total.scalar, total.type.ndim, None), name)
+        emit.emit(ir.Privatize(partial, total, operator))
+        scope.variables.state[name] = Binding(partial)
+    else:
+        scope.variables.assign(name, identity(operator, total.type))
+    return Partial(name, operator, total, scope.variables.read(name))
+
+
+def fold(construct: Construct, partial: Partial, total: Value | None = None) -> None:
+    """Into the reduction's total, or into other variables of that type."""
+    emit, total = construct.emit, partial.total if total is None else total
+    if partial.operator not in OPERATORS:
+        result = _combined_by_user(construct, partial.operator, total, partial.value)
+        if join(type_of(total), type_of(result)) is None:
+            given, wanted = describe(type_of(result)), describe(type_of(total))
+            cause = f"'{partial.operator}' gives {given}, but '{partial.name}' is {wanted}"
+            raise construct.error(partial.operator, cause, "return what it takes")
+        pairs = zip(leaves(map_leaves(result, emit.snapshot)), leaves(total), strict=True)
+        emit.assign_all(variables_in(total), [conversions.cast(emit, new, old.scalar) for new, old in pairs])
+    elif isinstance(total, Var) and isinstance(total.type, Scalar):
+        emit.assign(total, combine(partial.operator, total, next(leaves(partial.value))))
+    elif isinstance(total, Expr) and total.array.writable:
+        emit.call(arrays.fold_into, total, partial.value, Static(partial.operator))
+
+
+def finish(construct: Construct, partials: list[Partial], levels: ir.Level) -> None:
+    """Combines the partial results of every team or thread at these levels."""
+    scope, emit = construct.scope, construct.emit
+    for partial in partials:
+        is_private = not construct.directive.has("teams", "parallel") and partial.name not in scope.team_shared
+        if levels and is_private and variables_in(partial.total) and not construct.holds_array(partial.name):
+            _finish_into_copies(construct, partial)
+            continue
+        with emit.into([]) as body:
+            fold(construct, partial)
+        operator = partial.operator if partial.operator in OPERATORS else ""
+        emit.emit(*([ir.Reduce(levels, operator, next(leaves(partial.value)), body)] if levels else body))
+
+
+def _finish_into_copies(construct: Construct, partial: Partial) -> None:
+    """In a function that every thread calls, each has its own total. All get the whole result."""
+    if partial.name in construct.scope.named_private:
+        cause = f"'{partial.name}' is private to each thread, so there is nothing to reduce it into"
+        raise construct.error(partial.name, cause, "share it in the 'parallel'")
+    emit, totals = construct.emit, variables_in(partial.total)
+    with synchronization.common_slots(emit, totals) as slots, synchronization.in_turn(emit):
+        emit.load_slots(slots, totals)
+        fold(construct, partial)
+        emit.store_slots(slots, totals)
+
+
+# The user's own operators
+
+
+def _declaration(scope: Scope, operator: str) -> tuple[ast.stmt, Directive] | None:
+    declared = ((node, found) for node, found in scope.directives.items() if found.has("declare reduction"))
+    return next((pair for pair in declared if pair[1].text.partition(":")[0].strip() == operator), None)
+
+
+def _combined_by_user(construct: Construct, operator: str, first: Value, second: Value) -> Value:
+    declaration = _declaration(construct.scope, operator)
+    name = declaration[1].text.rpartition(":")[2].strip() if declaration else operator
+    if not name.isidentifier():
+        raise construct.error(
+            operator, f"'{name}' is not the name of a function", "write declare reduction(name: function)"
+        )
+    return calls.call(construct.scope, construct.scope.read(name), (first, second), {})
+
+
+def _user_identity(construct: Construct, name: str, operator: str, total: Value) -> Value:
+    scope, emit = construct.scope, construct.emit
+    declaration = _declaration(scope, operator)
+    for clause in declaration[1].named("initializer") if declaration else ():
+        return expressions.lower(scope, clause.arguments[0])
+    return map_leaves(construct.neutral[name], emit.snapshot)
+
+
+def neutral_values(construct: Construct, sharing: Sharing) -> dict[str, Value]:
+    """What partial results start from where no initializer says: the first value, if using it often changes nothing,
+    or else OpenMP's zero. This is worked out before any thread starts, as they go on to change the total."""
+    scope, emit, found = construct.scope, construct.emit, {}
+    for name, operator in sharing.reduced.items():
+        declaration = _declaration(scope, operator)
+        if (
+            operator in OPERATORS
+            or construct.holds_array(name)
+            or (declaration and declaration[1].named("initializer"))
+        ):
+            continue
+        first = map_leaves(scope.read(name), emit.snapshot)
+        zero = map_leaves(first, lambda leaf: constant(0, leaf.type))
+        repeats, ignores_zero = (
+            emit.once(
+                conversions.truth(
+                    emit, operators.order(emit, "eq", _combined_by_user(construct, operator, first, other), first)
+                )
+            )
+            for other in (first, zero)
+        )
+        advice = (
+            f"'{name}' must start from the identity of '{operator}', or 'declare reduction' must give an initializer"
+        )
+        emit.require(repeats | ignores_zero, ValueError, advice)
+        found[name] = map_leaves(first, lambda leaf: emit.once(select(repeats, leaf, 0)))  # noqa: B023 - called at once
+    return found

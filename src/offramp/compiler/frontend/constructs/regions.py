@@ -1,0 +1,230 @@
+"""The constructs that have a data environment, alone or combined: target, teams, parallel, loops, sections and tasks.
+
+A combined directive makes several nested statements, but has one set of private names, inside them all.
+"""
+
+import functools
+import operator
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+
+from offramp.compiler.directives.table import Governs
+from offramp.compiler.frontend.constructs import environment, mapping, reductions, synchronization, tasking
+from offramp.compiler.frontend.constructs.construct import Construct
+from offramp.compiler.frontend.constructs.environment import Places, variables_of
+from offramp.compiler.frontend.constructs.sharing import classify, default_maps
+from offramp.compiler.frontend.constructs.worksharing import LoopNest, levels_of
+from offramp.compiler.frontend.sequences import Sequence
+from offramp.compiler.frontend.values import leaves, map_leaves
+from offramp.compiler.frontend.variables import Binding
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.build import trip_count
+from offramp.compiler.ir.nodes import Level
+from offramp.compiler.ir.types import BOOL, INT, Array
+from offramp.compiler.ir.values import ONE, ZERO, Expr, Var, select
+from offramp.core import layouts
+from offramp.devlib import bare, schedules, team
+
+_FORKS = {"teams": Level.TEAM, "parallel": Level.THREAD}
+_BINDINGS = {"": 0, "master": layouts.Binding.PRIMARY} | {binding.name.lower(): binding for binding in layouts.Binding}
+
+
+class _Region:
+    def __init__(self, construct: Construct) -> None:
+        self.construct, self.directive, self.scope, self.emit = (
+            construct,
+            construct.directive,
+            construct.scope,
+            construct.emit,
+        )
+        self.forks = levels_of(construct, _FORKS)
+        self.nest = LoopNest(construct) if self.directive.governs is Governs.LOOP else None
+        self.sharing = classify(construct, self.nest.counter_names if self.nest else frozenset())
+        self.bare_shape: tuple[Expr, ...] = ()
+        self.firsts: dict[str, Binding] = {}
+
+    def lower(self) -> None:
+        construct, scope, sharing = self.construct, self.scope, self.sharing
+        pinned = [*sharing.shared, *reductions.scalar_totals(construct, sharing)]
+        if self.nest:
+            self.nest.read_clauses()
+        construct.neutral = reductions.neutral_values(construct, sharing)
+        # Read now, since the last iteration may change the original before another thread starts.
+        firsts = {name: scope.variables.state.get(name) for name in sorted(sharing.copied & sharing.last)}
+        self.firsts = {
+            name: Binding(map_leaves(was.value, self.emit.snapshot))
+            for name, was in firsts.items()
+            if isinstance(was, Binding)
+        }
+        if (
+            not self.forks
+            and (self.firsts or construct.has_clause("linear") or construct.neutral)
+            and self.directive.has("for", "sections", "scope")
+        ):
+            self.emit.emit(ir.Barrier())
+        with environment.hidden(scope, sharing.discarded.intersection(pinned)):
+            for name in sorted(sharing.discarded.intersection(pinned)):
+                environment.copy_in(scope, name)
+            environment.with_pinned(scope, construct.node, pinned, self._lower_layers)
+        if not self.forks and self.directive.has("for", "sections", "scope"):
+            construct.wait_unless_told()
+
+    @contextmanager
+    def _inside(self, layer: ir.Offload | ir.Region | ir.Task) -> Iterator[None]:
+        with self.emit.into(layer.body):
+            yield
+        self.emit.emit(layer)
+
+    def _lower_layers(self, places: Places) -> None:
+        """Every clause is evaluated first, outside all the layers."""
+        construct, directive, scope = self.construct, self.directive, self.scope
+        shared = variables_of(places.values())
+        layers = list(self._layers(places, shared))
+        team_shared = (
+            frozenset(self.sharing.shared.union(self.sharing.reduced))
+            if directive.has("parallel")
+            else scope.team_shared
+        )
+        if directive.has("parallel"):
+            team_shared |= scope.team_shared.intersection(scope.variables.pins)
+        with ExitStack() as stack:
+            if directive.has("target"):
+                stack.enter_context(tasking.as_task_if_asked(construct))
+            for layer in layers:
+                stack.enter_context(self._inside(layer))
+            stack.enter_context(
+                scope.changed(team_shared=team_shared, critical_names=() if self.forks else scope.critical_names)
+            )
+            if directive.has("taskloop"):
+                self._lower_taskloop(places, shared)
+            elif directive.has("task"):
+                with self._inside(tasking.new_task(construct, shared)):
+                    self._lower_inside(places)
+            else:
+                self._lower_inside(places)
+
+    def _layers(self, places: Places, shared: tuple[Var, ...]) -> Iterator[ir.Offload | ir.Region]:
+        construct, directive = self.construct, self.directive
+        if directive.has("target"):
+            returned = variables_of(place for name, place in places.items() if name not in self.sharing.discarded)
+            for variable in returned:
+                if isinstance(variable.type, Array):
+                    cause = f"the array name '{variable.name}' is assigned in this offloaded region and read after it"
+                    raise self.emit.error(cause, "assign it outside, or use another name inside")
+            yield ir.Offload(
+                [], *mapping.maps(construct), construct.integer("device"), construct.condition("target"), returned
+            )
+        trusted = construct.trusted()
+        if construct.has_clause("ompx_bare"):
+            grid, block = (self._sizes(clause) for clause in ("num_teams", "thread_limit"))
+            self.bare_shape, threads = (*grid, *block), self.emit.once(functools.reduce(operator.mul, block))
+            self.emit.require(threads <= 1024, ValueError, "a team has at most 1024 threads, not {}", threads)
+            yield ir.Region(
+                Level.TEAM, [], self.emit.once(functools.reduce(operator.mul, grid)), threads, shared, trusted
+            )
+            yield ir.Region(Level.THREAD, [], threads, None, shared, trusted)
+            return
+        limit = construct.positive("thread_limit")
+        if directive.has("teams") or limit is not None:
+            count = self._count("num_teams", "teams") if directive.has("teams") else ONE
+            yield ir.Region(Level.TEAM, [], count, limit, shared, trusted)
+        if directive.has("parallel"):
+            binding = _BINDINGS[directive.keyword("proc_bind")]
+            yield ir.Region(Level.THREAD, [], self._count("num_threads", "parallel"), None, shared, trusted, binding)
+
+    def _count(self, clause: str, construct: str) -> Expr | None:
+        """A number of teams or threads. 0 leaves it to the runtime."""
+        count, condition = self.construct.positive(clause), self.construct.condition(construct)
+        return count if condition is None else self.emit.once(select(condition, count or ZERO, 1))
+
+    def _sizes(self, clause: str) -> tuple[Expr, ...]:
+        given = self.construct.value(clause)
+        sizes = given if isinstance(given, tuple) else () if given is None else (given,)
+        if not 1 <= len(sizes) <= 3:
+            raise self.construct.error(
+                "ompx_bare", f"'ompx_bare' needs '{clause}' with one to three sizes", f"add {clause}(8, 8)"
+            )
+        return (*(self.construct.as_positive(clause, size) for size in sizes), ONE, ONE)[:3]
+
+    def _lower_taskloop(self, places: Places, shared: tuple[Var, ...]) -> None:
+        construct, emit = self.construct, self.emit
+        assert self.nest
+        with ExitStack() as stack:
+            if self.directive.has("masked", "master"):
+                stack.enter_context(emit.when(synchronization.is_chosen(construct)))
+                stack.enter_context(construct.exclusive())
+            stack.enter_context(nullcontext() if construct.has_clause("nogroup") else tasking.group(construct))
+            ranges, task, number = self.nest.ranges(), tasking.new_task(construct, shared), Var(INT)
+            sizes = (construct.positive(clause) or ZERO for clause in ("grainsize", "num_tasks"))
+            total = emit.once(trip_count(ranges[0].start, ranges[0].stop))
+            count = emit.compute(schedules.task_count, total, *sizes)
+            with emit.into([]) as turn, self._inside(task):
+                begin, end = leaves(emit.call(schedules.block, ranges[0].start, ranges[0].start + total, number, count))
+                self._lower_inside(places, ranges, (begin, end))
+            emit.emit(ir.For(number, ZERO, count, turn))
+
+    def _lower_inside(
+        self, places: Places, ranges: list[Sequence] | None = None, part: tuple[Expr, Expr] | None = None
+    ) -> None:
+        construct, directive, scope, sharing = self.construct, self.directive, self.scope, self.sharing
+        is_task = directive.has("task", "taskloop")
+        explicit = sharing.copied if directive.keyword("default") or default_maps(directive) else directive.listed
+        entry = {name: scope.variables.state.get(name) for name in self.firsts}
+        scope.variables.state |= self.firsts
+        if self.bare_shape:
+            self.emit.call(bare.begin, *self.bare_shape)
+        with (
+            construct.entered(),
+            environment.private_copies(scope, sharing, scope.rebound_names(construct.node), explicit),
+        ):
+            outer = {} if self.forks or is_task else scope.reductions
+            with reductions.partial_results(construct, sharing, outer) as partials, self._cancellable():
+                lower = functools.partial(self._lower_work, places, partials, ranges, part)
+                own = (sharing.private | sharing.copied) - sharing.last
+                environment.sharing_with_tasks(scope, construct.node, own, lower)
+            if is_task and partials:
+                with construct.exclusive(ir.Exclusion.CRITICAL, "reductions of tasks"):
+                    reductions.finish(construct, partials, Level(0))
+            elif not any("inscan" in clause.flags for clause in directive.named("reduction")):
+                shares_threads = directive.has("for", "sections", "scope")
+                reductions.finish(construct, partials, self.forks or (Level.THREAD if shares_threads else Level(0)))
+        scope.variables.state |= {name: binding for name, binding in entry.items() if binding}
+
+    @contextmanager
+    def _cancellable(self) -> Iterator[None]:
+        """A cancelled loop, section or task is left by an exit. A cancelled region is left as after an error."""
+        emit, label = self.emit, ir.Label()
+        is_own = self.directive.has("for", "sections", "task", "taskloop")
+        with emit.into([]) as body, self.scope.changed(cancel_label=label if is_own else self.scope.cancel_label):
+            yield
+        body = [ir.Block(label, body)] if label in walk.escapes(body) else body
+        if not (self.directive.has("parallel") and synchronization.is_cancellable(self.construct, "parallel")):
+            emit.emit(*body)
+            return
+        has_left = Var(BOOL)
+        emit.emit(ir.Guard(has_left, body))
+        with emit.when(has_left):
+            emit.check(emit.compute(team.was_only_cancelled), None)
+
+    def _lower_work(
+        self,
+        places: Places,
+        partials: list[reductions.Partial],
+        ranges: list[Sequence] | None,
+        part: tuple[Expr, Expr] | None,
+    ) -> None:
+        construct = self.construct
+        if self.nest:
+            self.nest.lower(ranges or self.nest.ranges(), part, self.sharing, places, partials)
+        elif self.directive.has("sections"):
+            synchronization.lower_sections(construct, places, self.sharing.last)
+        elif self.directive.has("masked", "master"):
+            with construct.only_if(synchronization.is_chosen(construct)), construct.exclusive():
+                construct.lower_body()
+        else:
+            construct.lower_body()
+
+
+def lower_region(construct: Construct) -> None:
+    _Region(construct).lower()

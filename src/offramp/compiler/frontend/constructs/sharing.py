@@ -1,0 +1,171 @@
+"""Decides, from the source, what a directive does with each name: private, shared, reduced, or brought back."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from offramp.compiler.directives.directive import Directive
+from offramp.compiler.frontend.constructs.construct import Construct
+from offramp.compiler.frontend.liveness import NameLiveness, Names, assigned_names, read_names
+from offramp.compiler.frontend.scope import Scope
+from offramp.compiler.frontend.source import statements_in
+from offramp.compiler.frontend.variables import Binding
+from offramp.core.errors import CompileError, Span, did_you_mean
+
+_OWN_SCOPE = ("target", "teams", "parallel", "task", "taskloop")  # these decide about names that no clause lists
+
+
+@dataclass(frozen=True)
+class Sharing:
+    private: Names  # these start unset
+    copied: Names  # these are private too, and start from the original's value
+    last: Names  # private or copied names whose last iteration's value goes to the original
+    reduced: dict[str, str]  # with their operators
+    shared: Names  # those that the region assigns, `last` among them
+    discarded: Names  # shared or reduced names whose new value stays on the device
+
+
+def classify(construct: Construct, counters: Names = frozenset()) -> Sharing:
+    """`counters` are those of the directive's own loops."""
+    scope, directive, node = construct.scope, construct.directive, construct.node
+    reduced = directive.variables("reduction", "in_reduction")
+    if clash := counters.intersection([*reduced, *directive.variables("shared")]):
+        raise construct.error(min(clash), f"'{min(clash)}' counts a parallel loop, so it is private", "drop it")
+    used_after = scope.liveness.after[node]
+    last = frozenset(directive.variables("lastprivate")) | used_after.intersection(directive.variables("linear"))
+    private = {*directive.variables("private", "lastprivate", "linear"), *counters}
+    copied = set(directive.variables("firstprivate"))
+    read_first = NameLiveness(construct.statements, scope.directives).at_start
+    _apply_defaults(construct, read_first, private, copied)
+    open_names = scope.rebound_names(*construct.statements).difference(private, copied, reduced)
+    named_shared = directive.variables("shared")
+    if directive.has("teams", "parallel", "taskloop"):
+        serial_counters = _loop_counters(node).intersection(open_names).difference(named_shared)
+        copied |= serial_counters & read_first
+        private |= serial_counters - read_first
+    if directive.has("task", "taskloop"):
+        own = open_names - shared_by_task(scope, node, directive) - scope.team_shared.intersection(read_first)
+        private, copied = private | own, copied | (own & read_first)
+    elif directive.has(*_OWN_SCOPE):
+        private |= open_names.difference(read_first, used_after, named_shared, _reduced_by_same_threads(scope, node))
+    shared = open_names - private - copied
+    if not directive.has(*_OWN_SCOPE):
+        if directive.constructs == ("simd",):
+            _refuse_carried_scalars(construct, shared & read_first)
+        shared = frozenset()
+    discarded = _discarded(construct, shared, reduced) if directive.has("target") else frozenset()
+    return Sharing(frozenset(private - copied), frozenset(copied), last, reduced, shared | last, discarded)
+
+
+def check_names(construct: Construct) -> None:
+    scope = construct.scope
+    for name in construct.directive.listed:
+        if (
+            name not in {*scope.local_names, *scope.function.__code__.co_freevars}
+            and name not in scope.function.__globals__
+        ):
+            fix = did_you_mean(name, sorted(scope.local_names), "name a variable of this function")
+            raise construct.error(name, f"there is no variable '{name}'", fix)
+
+
+def default_maps(directive: Directive) -> dict[str, str]:
+    """What `defaultmap` says of a "scalar" and of an "aggregate"."""
+    found: dict[str, str] = {}
+    for clause in directive.named("defaultmap"):
+        categories = [clause.keyword] if clause.modifier else ["scalar", "aggregate"]
+        found |= dict.fromkeys(categories, clause.modifier or clause.keyword)
+    return found
+
+
+def unlisted_names(construct: Construct) -> list[str]:
+    """The locals that have a value here, that the body uses, and that no clause mentions."""
+    used = read_names(*construct.statements) | assigned_names(*construct.statements)
+    state, listed = construct.scope.variables.state, construct.directive.listed
+    return sorted(name for name in used - _loop_counters(construct.node) if name in state and name not in listed)
+
+
+def _apply_defaults(construct: Construct, read_first: Names, private: set[str], copied: set[str]) -> None:
+    maps, default = default_maps(construct.directive), construct.directive.keyword("default")
+    for name in unlisted_names(construct) if maps or default else ():
+        mapping = maps.get("aggregate" if construct.holds_array(name) else "scalar")
+        if "none" in (default, mapping) and (
+            name in read_first or name in construct.scope.liveness.after[construct.node]
+        ):
+            clause, example = ("default", f"shared({name})") if default == "none" else ("defaultmap", f"map({name})")
+            cause = f"'{clause}(none)' asks for every variable to be in a clause, but '{name}' is in none"
+            raise construct.error(clause, cause, f"add '{example}' or 'firstprivate({name})'")
+        if "firstprivate" in (default, mapping):
+            copied.add(name)
+        elif default == "private":
+            private.add(name)
+
+
+def shared_by_task(scope: Scope, node: ast.stmt, directive: Directive) -> Names:
+    """The names that a task assigns for others to see."""
+    assigned = assigned_names(node).difference(directive.variables("private", "firstprivate"))
+    named = directive.variables("shared", "depend", "reduction", "in_reduction", "lastprivate", "map")
+    if directive.keyword("default") in ("private", "firstprivate"):
+        return assigned.intersection(named)
+    return assigned.intersection(named) | (assigned - _loop_counters(node)) & scope.liveness.after.get(
+        node, frozenset()
+    )
+
+
+def shared_with_tasks(scope: Scope, node: ast.AST) -> Names:
+    """The names that any task under a node shares."""
+    tasks = (
+        (part, scope.directives[part])
+        for part in statements_in(node)
+        if isinstance(part, ast.stmt) and part in scope.directives
+    )
+    return frozenset().union(*(shared_by_task(scope, *task) for task in tasks if makes_task(task[1])))
+
+
+def makes_task(directive: Directive) -> bool:
+    return directive.has("task", "taskloop") or (directive.has("target") and bool(directive.named("nowait", "depend")))
+
+
+def _loop_counters(node: ast.stmt) -> Names:
+    return assigned_names(*(loop.target for loop in statements_in(node) if isinstance(loop, ast.For)))
+
+
+def _reduced_by_same_threads(scope: Scope, node: ast.AST) -> Iterator[str]:
+    for child in ast.iter_child_nodes(node):
+        directive = scope.directives.get(child) if isinstance(child, ast.stmt) else None
+        if isinstance(child, ast.stmt) and not (directive and directive.has("teams", "parallel")):
+            if directive and directive.has("for", "loop", "sections", "scope"):
+                yield from directive.variables("reduction", "lastprivate", "linear")
+            yield from _reduced_by_same_threads(scope, child)
+
+
+def _refuse_carried_scalars(construct: Construct, carried: Names) -> None:
+    for name in sorted(carried.difference(construct.scope.reductions, _loop_counters(construct.node))):
+        cause = f"'{name}' carries a value from one iteration of this simd loop to the next"
+        raise CompileError(
+            cause, _first_assignment(construct, name), f"add 'reduction(+: {name})' or 'private({name})'"
+        )
+
+
+def _first_assignment(construct: Construct, name: str) -> Span:
+    stores = (
+        part for part in ast.walk(construct.node) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)
+    )
+    return min(construct.scope.span(part) for part in stores if part.id == name)
+
+
+def _discarded(construct: Construct, shared: Names, reduced: dict[str, str]) -> Names:
+    scope, directive = construct.scope, construct.directive
+    used_after, default = scope.liveness.after[construct.node], default_maps(directive).get("scalar")
+    maps = (dict.fromkeys(shared, default) if default not in (None, "default") else {}) | directive.variables("map")
+    for name in sorted(shared & used_after):
+        before = scope.variables.state.get(name)
+        was_set = isinstance(before, Binding) and before.is_set is None
+        if was_set and name not in {*maps, *directive.variables("shared"), *scope.mapped}:
+            cause = f"'{name}' is set before this offloaded region, assigned in it and read after it"
+            fix = (
+                f"add 'reduction(+: {name})' if it is a sum or the like, 'map(tofrom: {name})' to bring its new value "
+                f"back, or 'firstprivate({name})' to keep the old"
+            )
+            raise CompileError(cause, _first_assignment(construct, name), fix)
+    one_way = {name for name, kind in maps.items() if kind in ("to", "alloc")}
+    return frozenset(name for name in {*shared, *reduced} if name in one_way or name not in used_after)

@@ -1,0 +1,47 @@
+"""Notes on each parallel region what it needs of the runtime, so that one that needs nothing carries nothing."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.nodes import Needs
+from offramp.core.layouts import Schedule
+from offramp.devlib import locks, team
+
+_TASKS = Needs.TASKS | Needs.SOFT_BARRIERS | Needs.WAITING | Needs.TEAM_STATE
+_OF_CALLS: dict[Callable[..., Any], Needs] = {
+    team.await_order: Needs.WAITING | Needs.TEAM_STATE,
+    team.take_turn: Needs.WAITING | Needs.TEAM_STATE,
+    team.cancel_loop: Needs.TEAM_STATE,
+    team.is_loop_cancelled: Needs.TEAM_STATE,
+    team.cancel_region: Needs.SOFT_BARRIERS | Needs.WAITING | Needs.TEAM_STATE,
+    locks.acquire: Needs.WAITING,
+}
+
+
+def note_needs(body: ir.Body) -> ir.Body:
+    def change(statement: ir.Statement) -> ir.Body | None:
+        if isinstance(statement, ir.Region) and statement.level == ir.Level.THREAD:
+            return [replace(statement, needs=_needs(statement.body))]
+        return None
+
+    return walk.rewrite(body, change)
+
+
+def _needs(body: ir.Body) -> Needs:
+    needs, in_sight = Needs.NOTHING, set(walk.statements(body))
+    for statement in walk.reachable(body):
+        match statement:
+            case ir.Task():
+                needs |= _TASKS
+            case ir.Call():
+                needs |= next(
+                    (of for function, of in _OF_CALLS.items() if effects.calls(statement, function)), Needs.NOTHING
+                )
+            case ir.Spread(schedule=schedule) if schedule not in (None, Schedule.STATIC):
+                needs |= Needs.TEAM_STATE
+            case ir.Barrier() if statement not in in_sight:
+                needs |= Needs.SOFT_BARRIERS | Needs.WAITING | Needs.TEAM_STATE
+    return needs

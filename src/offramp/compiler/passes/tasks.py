@@ -1,0 +1,47 @@
+"""Makes a task keep its arrays alive until it has run, and a region wait for its tasks."""
+
+import itertools
+from dataclasses import replace
+
+from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.liveness import inputs
+from offramp.compiler.ir.types import BOOL, Array
+from offramp.compiler.ir.values import Var, owner
+from offramp.compiler.passes.ownership import count
+from offramp.devlib import arrays, tasks
+
+
+def prepare_tasks(body: ir.Body) -> ir.Body:
+    def change(statement: ir.Statement) -> ir.Body | None:
+        if isinstance(statement, ir.Task):
+            return _task(statement)
+        return (
+            [_finishing(statement)] if isinstance(statement, ir.Region) and ir.Needs.TASKS in statement.needs else None
+        )
+
+    return walk.rewrite(body, change)
+
+
+def _task(task: ir.Task) -> ir.Body:
+    emit, failed = library_emitter(task.span), Var(BOOL)
+    held = [variable for variable in inputs(task.body) if isinstance(variable.type, Array)]
+    with emit.into([]) as body:
+        emit.emit(ir.Guard(failed, [ir.If(~emit.compute(tasks.is_abandoned), task.body)]))
+        for array in held:
+            count(emit, arrays.release, owner(array))
+        emit.check(~failed, None)
+    for array in held:
+        count(emit, arrays.retain, owner(array))
+    return [*emit.body, replace(task, body=body)]
+
+
+def _finishing(region: ir.Region) -> ir.Region:
+    emit, failed = library_emitter(region.span), Var(BOOL)
+    end = len(region.body) - sum(
+        1 for _ in itertools.takewhile(lambda part: isinstance(part, ir.Reduce), region.body[::-1])
+    )
+    emit.emit(ir.Guard(failed, region.body[:end]))
+    emit.check(emit.compute(tasks.finish_region, failed), None)
+    return replace(region, body=emit.body + region.body[end:])

@@ -1,0 +1,123 @@
+"""OpenMP's environment variables, read once into the runtime's state."""
+
+import ctypes
+import os
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+from offramp.core.layouts import MASK_SIZE, MAX_LISTED_LEVELS, Binding, Schedule
+from offramp.devlib.pool import MAX_THREADS
+from offramp.devlib.routines import MAX_ACTIVE_LEVELS
+from offramp.devlib.waiting import SPINS, YIELDS
+
+T = TypeVar("T")
+
+_TRUTH = {"true": True, "false": False}
+_PATIENCE = {"active": 2**62, "passive": 0}
+_BINDINGS = {"master": Binding.PRIMARY} | {binding.name.lower(): binding for binding in Binding}
+_SCHEDULES = {schedule.name.lower(): schedule for schedule in Schedule if schedule != Schedule.RUNTIME}
+# The file in which Linux lists the CPUs that make one such place with a given CPU.
+_TOPOLOGY = {
+    "cores": "topology/thread_siblings_list",
+    "sockets": "topology/core_siblings_list",
+    "ll_caches": "cache/index3/shared_cpu_list",
+}
+_INTERVAL = r"(?::(\d+))?(?::(-?\d+))?"
+
+
+def text_of(name: str) -> str:
+    return "".join(os.environ.get(name, "").lower().split())
+
+
+def _refusal(name: str, wanted: str) -> ValueError:
+    return ValueError(f"{name} must be {wanted}, not {os.environ[name]!r}")
+
+
+def numbers(name: str, lowest: int) -> list[int]:
+    items = text_of(name).split(",") if text_of(name) else []
+    if not all(item.isdecimal() and len(item) < 10 and int(item) >= lowest for item in items):
+        raise _refusal(name, f"an integer of at least {lowest}")
+    return list(map(int, items))
+
+
+def choice(name: str, choices: dict[str, T], default: T, text: str | None = None) -> T:
+    text = text_of(name) if text is None else text
+    if text and text not in choices:
+        raise _refusal(name, " or ".join(choices))
+    return choices[text] if text else default
+
+
+def allowed_cpus() -> list[int]:
+    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else list(range(os.cpu_count() or 1))
+
+
+def read_into(state: Any) -> object:
+    """Gives what must stay alive for as long as the state is used."""
+    state.processors = len(allowed_cpus())
+    threads = [min(count, MAX_THREADS) for count in numbers("OMP_NUM_THREADS", 1)] or [state.processors]
+    for level, count in enumerate(threads[1:][:MAX_LISTED_LEVELS]):
+        state.nested_threads[level] = count
+    state.thread_limit = min([*numbers("OMP_THREAD_LIMIT", 1), MAX_THREADS])
+    is_nested = choice("OMP_NESTED", _TRUTH, len(threads) > 1)
+    state.max_active_levels = min(numbers("OMP_MAX_ACTIVE_LEVELS", 0) or [MAX_ACTIVE_LEVELS if is_nested else 1])
+    state.is_dynamic = choice("OMP_DYNAMIC", _TRUTH, False)
+    state.may_cancel = choice("OMP_CANCELLATION", _TRUTH, True)
+    state.patience = choice("OMP_WAIT_POLICY", _PATIENCE, SPINS + YIELDS)
+    schedule = re.fullmatch(r"(?:(?:non)?monotonic:)?([a-z]*)(?:,([1-9]\d{0,17}))?", text_of("OMP_SCHEDULE"))
+    if not schedule:
+        raise _refusal("OMP_SCHEDULE", "a kind and perhaps a chunk size, as in 'dynamic,4'")
+    state.schedule, state.chunk = (
+        choice("OMP_SCHEDULE", _SCHEDULES, Schedule.STATIC, schedule[1]),
+        int(schedule[2] or 0),
+    )
+    masks = _bind(state)
+    state.max_threads = threads[0]
+    return masks
+
+
+def _bind(state: Any) -> object:
+    default = Binding.TRUE if text_of("OMP_PLACES") else Binding.FALSE
+    state.binding = choice("OMP_PROC_BIND", _BINDINGS, default, text_of("OMP_PROC_BIND").partition(",")[0])
+    if not state.binding:
+        return None
+    allowed = set(allowed_cpus())
+    places = [place & allowed for place in _places(text_of("OMP_PLACES") or "threads") if place & allowed]
+    if not places:
+        raise _refusal("OMP_PLACES", "places that this process may run on")
+    masks = b"".join(
+        sum(1 << cpu for cpu in place if cpu < 8 * MASK_SIZE).to_bytes(MASK_SIZE, "little") for place in places
+    )
+    memory = ctypes.create_string_buffer(masks)
+    state.place_count, state.places = len(places), ctypes.addressof(memory)
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, places[0])
+    return memory
+
+
+def _places(text: str) -> list[frozenset[int]]:
+    if named := re.fullmatch(r"(threads|cores|sockets|ll_caches)(?:\((\d+)\))?", text):
+        found = dict.fromkeys(_place_round(cpu, named[1]) for cpu in allowed_cpus())
+        return list(found)[: int(named[2]) if named[2] else None]
+    place = r"\{([-\d:,]+)\}" + _INTERVAL
+    if not re.fullmatch(f"{place}(?:,{place})*", text):
+        raise _refusal("OMP_PLACES", "threads, cores, ll_caches, sockets, or a list such as {0,1},{2:2}")
+    places = []
+    for inner, count, step in re.findall(place, text):
+        first = {
+            cpu
+            for start, *interval in re.findall(r"(\d+)" + _INTERVAL, inner)
+            for cpu in _interval(int(start), *interval)
+        }
+        places += [frozenset(cpu + shift for cpu in first) for shift in _interval(0, count, step)]
+    return places
+
+
+def _interval(start: int, count: str, step: str) -> list[int]:
+    return [start + position * int(step or 1) for position in range(min(int(count or 1), 8 * MASK_SIZE))]
+
+
+def _place_round(cpu: int, kind: str) -> frozenset[int]:
+    listing = Path(f"/sys/devices/system/cpu/cpu{cpu}", _TOPOLOGY.get(kind, "none"))
+    ranges = re.findall(r"(\d+)(?:-(\d+))?", listing.read_text() if listing.exists() else str(cpu))
+    return frozenset(number for low, high in ranges for number in range(int(low), int(high or low) + 1))
