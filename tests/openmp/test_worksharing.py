@@ -91,9 +91,7 @@ def test_the_runtime_schedule(device):
 def test_dist_schedule(device):
     @jit
     def f(chunked, blocked):
-        with omp(
-            "target teams distribute parallel for num_teams(2) num_threads(2) dist_schedule(static, 3) schedule(dynamic)"
-        ):
+        with omp("target teams distribute parallel for num_teams(2) dist_schedule(static, 3) schedule(dynamic)"):
             for i in range(len(chunked)):
                 chunked[i] += 1 + omp_get_team_num()
         with omp("target teams distribute num_teams(2) dist_schedule(static)"):
@@ -338,9 +336,8 @@ def test_reductions_by_functions(device):
     def f(a):
         omp("declare reduction(product: times) initializer(omp_priv = 1)")
         best, power = (math.inf, -1), 5
-        with omp(
-            "target teams distribute parallel for num_teams(3) num_threads(5) reduction(better: best) reduction(product: power)"
-        ):
+        with omp("""target teams distribute parallel for num_teams(3) num_threads(5)
+                    reduction(better: best) reduction(product: power)"""):
             for i in range(len(a)):
                 best = better(best, (a[i], i))
                 power = times(power, i + 2)

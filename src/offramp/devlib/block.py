@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from offramp.core.layouts import QUEUES, Context, Control, Failure, Queue, Schedule, Team
+from offramp.core.layouts import QUEUES, Context, Control, Failure, Queue, Schedule, Settings, Team
 from offramp.core.native import Address, Pointer, native
 from offramp.core.primitives import (
     atomic_add,
@@ -67,6 +67,17 @@ def new_team(has_tasks: bool) -> Team:
         contexts.reset(team, team_memory(Queue, QUEUES) if has_tasks else reinterpret(Queue, 0))
     any_thread(False)
     return team
+
+
+@native(inline=True)
+def share_settings() -> None:
+    """After thread 0 has changed its own."""
+    settings = team_memory(Settings)
+    if thread_index() == 0:
+        contexts.inherit(settings, context())
+    any_thread(False)
+    contexts.inherit(context(), settings)
+    any_thread(False)
 
 
 @native(inline=True)

@@ -31,6 +31,7 @@ class Kind(enum.IntEnum):
     FLOAT = enum.auto()
     SCALAR = enum.auto()
     ARRAY = enum.auto()
+    CHOICE = enum.auto()  # a result that is one of a tuple of functions
     TUPLE = enum.auto()  # the patterns of its items follow
 
 
@@ -219,6 +220,10 @@ def _box(table: Table, cursor: _Cursor) -> Object:
         cursor.slot += 2 + 2 * pattern.ndim
         return _box_array(table, pattern, slot)
     cursor.slot += 1
+    if pattern.kind == Kind.CHOICE:
+        chosen = api.PyTuple_GetItem(pattern.model, slot[0])
+        api.Py_IncRef(chosen)
+        return chosen
     if pattern.kind == Kind.SCALAR:
         return call_address(table.numpy[api.NUMPY_SCALAR], Object, slot, pattern.model, 0)
     if pattern.kind == Kind.FLOAT:

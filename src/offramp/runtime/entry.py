@@ -11,7 +11,7 @@ import numpy as np
 
 from offramp.compiler import pipeline
 from offramp.compiler.frontend.captures import ABSENT
-from offramp.compiler.frontend.values import Static, Value, ValueType, type_of
+from offramp.compiler.frontend.values import Static, Value, ValueType, alternatives, type_of
 from offramp.compiler.ir.types import Array, Scalar
 from offramp.compiler.ir.values import Const
 from offramp.core.native import as_ctypes
@@ -130,6 +130,8 @@ class Entry:
     def _result(self, kind: ValueType) -> Iterator[Any]:
         if isinstance(kind, Static):
             yield self._pattern(Kind.SAME, kind.value)
+        elif functions := alternatives(kind):
+            yield self._pattern(Kind.CHOICE, tuple(function.value for function in functions))
         elif isinstance(kind, tuple):
             yield self._pattern(Kind.TUPLE, tuple, kind)
             for item in kind:

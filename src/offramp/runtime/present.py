@@ -8,12 +8,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from offramp.compiler.ir.nodes import Motion
 from offramp.core.errors import DeviceError
 from offramp.runtime.slots import View
 
 _ALIGNMENT = 16  # a copy's address agrees with the host's modulo this
 _WORD = 4  # an atomic on a narrower element acts on the whole word round it
+_ZEROS = np.zeros(_WORD, np.uint8)
 
 Extent = tuple[int, int]
 
@@ -79,6 +82,8 @@ class PresentTable:
                     )
                 new.append(Copy(low, high, self._memory.allocate(high - low + low % _ALIGNMENT + -high % _WORD)))
                 bisect.insort(self._copies, new[-1], key=lambda copy: copy.low)
+                for edge in {low, high} - {low - low % _WORD, high - high % _WORD}:
+                    self._memory.upload(new[-1].translate(edge - edge % _WORD), _ZEROS.ctypes.data, _WORD)
             incoming = [mapping for mapping in mappings if mapping.motion.copy_in]
             for low, high in _merged([section.extent for _, section, _ in incoming if self.find(section) in new]):
                 self._send(View.of_bytes(low, high))

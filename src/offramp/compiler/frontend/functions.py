@@ -17,7 +17,6 @@ from offramp.compiler.frontend.values import NONE, ValueType, describe, fresh, l
 from offramp.compiler.frontend.variables import Binding
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.types import Pointer
 from offramp.core.errors import CompileError, Span
 from offramp.core.native import Compilable, Options
 
@@ -37,10 +36,6 @@ class Translation(NamedTuple):
 def translate(callee: Compilable, types: tuple[ValueType, ...]) -> Translation:
     translator = _Translator(is_library=False)
     instance = translator.instantiate(callee, types, callee.options.fastmath)
-    if any(isinstance(result.type, Pointer) for result in instance.function.results):
-        raise CompileError(
-            "a function chosen at run time cannot be returned to Python", instance.function.span, "return its index"
-        )
     arrays = translator.captures.arrays
     users = {function for function in walk.callees(instance.function) if not function.options.library}
     for function in users:

@@ -35,11 +35,16 @@ class NameLiveness:
     """`at_start` is what the statements may read before they assign it."""
 
     def __init__(
-        self, statements: list[ast.stmt], directives: Mapping[ast.stmt, Directive], at_end: Names = NO_NAMES
+        self,
+        statements: list[ast.stmt],
+        directives: Mapping[ast.stmt, Directive],
+        at_end: Names = NO_NAMES,
+        as_a_team: bool = False,
     ) -> None:
         self.after: dict[ast.stmt, Names] = {}
         self.at_head: dict[ast.stmt, Names] = {}
         self._directives = directives
+        self._as_a_team = as_a_team  # one thread may skip a `single` or a task, but its team does not
         self._at_break = self._at_continue = NO_NAMES
         self._after_turns: dict[ast.stmt, Names] = {}  # what a directive reads at the end of an iteration
         self.at_start = self._suite(statements, at_end)
@@ -102,11 +107,13 @@ class NameLiveness:
         at_end = live.difference(hidden).union(partials, directive.variables("copyprivate"))
         if directive.governs is Governs.LOOP:
             self._after_turns |= dict.fromkeys(_nest(statement.body), last)
-        needed = self._suite(statement.body, at_end if directive.governs is Governs.LOOP else at_end | last).difference(
-            private
-        )
-        if any(row.is_conditional for row in directive.rows):
+        at_end |= NO_NAMES if directive.governs is Governs.LOOP else last
+        needed = self._suite(statement.body, at_end)
+        if directive.has("parallel") and not self._as_a_team:
+            needed = NameLiveness([statement], self._directives, live, as_a_team=True).at_start
+        elif any(row.is_conditional for row in directive.rows) and not self._as_a_team:
             needed |= live.difference(directive.variables("copyprivate"))
+        needed = needed.difference(private)
         kept = {*hidden, *(name for name, kind in directive.variables("map").items() if kind in ("to", "alloc"))}
         # A clause may name a variable that the region is the first to assign.
         named = self._clause_reads(directive) - assigned_names(statement).intersection(directive.listed)

@@ -207,6 +207,9 @@ def compare(emit: Emitter, node: ast.cmpop, left: Value, right: Value) -> Expr:
             raise emit.error("'is' compares only with None, a function or a type", "use '=='")
         return TRUE if left == right else FALSE
     if isinstance(node, ast.In):
+        match left, right:
+            case Static(str(part)), Static(str(text)):
+                return TRUE if part in text else FALSE
         if not isinstance(choices := as_tuple(right), tuple):
             raise emit.error(f"'in' looks in a tuple, not in {describe(type_of(right))}", "compare with '<' and '=='")
         return ~build.all_of([~conversions.truth(emit, order(emit, "eq", left, choice)) for choice in choices])

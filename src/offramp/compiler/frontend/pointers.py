@@ -21,6 +21,12 @@ def annotated_type(annotation: Any) -> Scalar | Pointer:
     return scalar
 
 
+def pointer_to(kind: Any) -> Any:
+    """The annotation of a pointer to a scalar type, or to what another annotation names."""
+    generic: Any = native.Pointer
+    return generic[kind.dtype.type if isinstance(kind, Scalar) else kind]
+
+
 def _annotation(pointer: Expr) -> Any:
     assert isinstance(pointer.type, Pointer)
     return pointer.type.annotation
@@ -47,5 +53,4 @@ def field(emit: Emitter, struct: Expr, name: str) -> tuple[Expr, bool]:
     if name not in fields:
         raise emit.error(f"{annotation} has no field '{name}'", did_you_mean(name, fields))
     kind, distance, length = fields[name]
-    pointer_to: Any = native.Pointer
-    return convert(offset(struct, distance), Pointer(kind if length else pointer_to[kind])), length > 0
+    return convert(offset(struct, distance), Pointer(kind if length else pointer_to(kind))), length > 0

@@ -22,7 +22,7 @@ from offramp.compiler.frontend.values import (
 )
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import BOOL
-from offramp.compiler.ir.values import FALSE, TRUE, Const, Var
+from offramp.compiler.ir.values import FALSE, TRUE, Const, Var, zero
 from offramp.core.errors import CompileError
 
 
@@ -146,6 +146,9 @@ class Variables:
         with self.emit.into(edge.body):
             if binding is not None:
                 self._move(name, binding.value, form.type)
+            else:  # nothing may use it, but it may be copied, to a thread or a device
+                for variable in variables_in(self.home(name, form.type)):
+                    self.emit.assign(variable, zero(variable.type))
             if not form.is_always_set and (binding is None or binding.is_set is None):
                 self.emit.assign(self.set_flag(name), FALSE if binding is None else TRUE)
 

@@ -189,6 +189,12 @@ def parts(value: Expr) -> tuple[Expr, ...]:
     return (data(value), owner(value), *shape(value), *strides(value)) if isinstance(value.type, Array) else (value,)
 
 
+def zero(type: Type) -> Expr:
+    """For an array, an empty one."""
+    zeros = [constant(0, part.type) for part in parts(Var(type))]
+    return op("view", *zeros, type=type) if isinstance(type, Array) else zeros[0]
+
+
 def substitute(value: Expr, replacements: Mapping[Var, Expr]) -> Expr:
     if isinstance(value, Var):
         return replacements.get(value, value)

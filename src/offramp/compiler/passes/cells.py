@@ -15,7 +15,7 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import offset, slot_count
 from offramp.compiler.ir.types import BOOL, POINTER, Array
-from offramp.compiler.ir.values import FALSE, Const, Expr, Var, data, owner, substitute
+from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, Var, data, owner, substitute
 from offramp.compiler.passes.ownership import count
 from offramp.devlib import arrays, tasks
 
@@ -35,8 +35,9 @@ def _share(emit: Emitter, statement: ir.Region | ir.Task | ir.Sharing) -> None:
     assigned = walk.assigned(statement.body)
     shared = [variable for variable in statement.shared if variable in assigned]
     if isinstance(statement, ir.Sharing):
-        used = frozenset().union(*map(walk.uses, walk.statements(statement.body)))
-        cells = _on_heap(emit, [variable for variable in shared if variable in used])
+        unused = set(shared).difference(*map(walk.uses, walk.statements(statement.body)))
+        kept = walk.rewrite(statement.body, lambda part: [] if isinstance(part, ir.Assign) and part.target in unused else None)
+        statement, cells = replace(statement, body=kept), _on_heap(emit, [variable for variable in shared if variable not in unused])
     else:
         cells = {variable: emit.intrinsic("cell", POINTER, detail=8 * slot_count([variable])) for variable in shared}
     for variable, cell in cells.items():
@@ -70,6 +71,8 @@ def _put(emit: Emitter, value: Var, cell: Expr, is_first: bool = False) -> None:
         count(emit, arrays.retain, owner(value))
         if not is_first:
             count(emit, arrays.release, emit.load(POINTER, offset(cell, 8)))
+    if is_first and value.type.kind in "biu":
+        emit.store(cell, ZERO)  # an atomic on a narrow value reads the word round it
     emit.store_slots(cell, [value])
 
 

@@ -42,4 +42,4 @@ def _is_for_the_host(statement: ir.Statement) -> bool:
     if not isinstance(statement, ir.Intrinsic):
         return isinstance(statement, ir.Callback)
     row = EFFECTS[statement.name]
-    return statement.detail not in _IN_THE_DRIVER if row.name == "c_call" else bool(row.cpu and not row.gpu)
+    return statement.detail not in (None, *_IN_THE_DRIVER) if row.name == "c_call" else bool(row.cpu and not row.gpu)

@@ -17,7 +17,7 @@ class LoopCheck:
     """`exposed` are those of the loop's statements that nothing synchronises."""
 
     def __init__(self, loop: ir.Spread, enclosing: tuple[ir.Region, ...], exposed: set[ir.Statement]) -> None:
-        self.loops = ranges(loop)
+        self.loops, self.body = ranges(loop), loop.body
         self.trace = Trace(loop.body, loop.counters)
         self.exposed = exposed
         scope = enclosing[-1].body if enclosing else loop.body
@@ -72,7 +72,8 @@ class LoopCheck:
             picks_iterations = any(guard.variables & counters for guard in guards)
             if is_update and not picks_iterations:
                 return "iterations of this loop update the same element of '{}'", "add 'reduction(+: {})'"
-            if not guards and not self.trace.is_invariant(write.step.traced.value.variables - distances.keys()):
+            by_iteration = derived(self.body, lambda part: False, counters)
+            if not guards and self._depends_on(write.step.traced.value.variables, by_iteration):
                 cause = "iterations of this loop give different values to the same element of '{}'"
                 return cause, "index it by the loop's counter, or add 'private({})'"
         return None

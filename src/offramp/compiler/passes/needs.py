@@ -14,7 +14,7 @@ _TASKS = Needs.TASKS | Needs.SOFT_BARRIERS | Needs.WAITING | Needs.TEAM_STATE
 _OF_CALLS: dict[Callable[..., Any], Needs] = {
     team.await_order: Needs.WAITING | Needs.TEAM_STATE,
     team.take_turn: Needs.WAITING | Needs.TEAM_STATE,
-    team.cancel_loop: Needs.TEAM_STATE,
+    team.cancel_loop: Needs.WAITING | Needs.TEAM_STATE,  # the thread that is to cancel must not be starved
     team.is_loop_cancelled: Needs.TEAM_STATE,
     team.cancel_region: Needs.SOFT_BARRIERS | Needs.WAITING | Needs.TEAM_STATE,
     locks.acquire: Needs.WAITING,

@@ -16,17 +16,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.frontend.pointers import pointer_to
 from offramp.compiler.frontend.values import Static, leaves
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import identity, slot_count
 from offramp.compiler.ir.liveness import Liveness
 from offramp.compiler.ir.nodes import Level
-from offramp.compiler.ir.types import BOOL, INT, INT32, POINTER, Array, Pointer, Scalar
+from offramp.compiler.ir.types import BOOL, INT, INT32, POINTER, Array, Pointer
 from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, Var, convert, op, select
 from offramp.core import native
 from offramp.core.layouts import Team
-from offramp.devlib import block, failures
+from offramp.devlib import block, failures, routines
 
 _COLLECTIVE = (ir.Region, ir.Barrier, ir.Reduce, ir.Privatize)
 
@@ -68,11 +69,6 @@ def _is_collective(statement: ir.Statement) -> bool:
 def _is_structural(statement: ir.Statement) -> bool:
     is_cell = isinstance(statement, ir.Intrinsic) and statement.name == "cell"
     return is_cell or _is_collective(statement) or bool(walk.escapes([statement]))
-
-
-def _pointer_to(scalar: Scalar) -> Static:
-    generic: type = native.Pointer
-    return Static(generic.__class_getitem__(scalar.dtype.type))  # type: ignore[attr-defined]
 
 
 class _Neuterer:
@@ -129,6 +125,8 @@ class _Neuterer:
         if mode.is_serial or failed != FALSE:
             self._barrier(failed)
         if mode.is_serial:
+            if any(effects.calls(part, routines.keep_settings) for part in walk.reachable(run)):
+                emit.call(block.share_settings)
             live = self.liveness.after.get(run[-1], frozenset())
             self._broadcast([variable for variable in walk.assigned(run) if variable in live])
 
@@ -199,7 +197,7 @@ class _Neuterer:
     def _reduce_scalar(self, reduce: ir.Reduce, mode: _Mode) -> None:
         emit, partial, how = self.emit, reduce.partial, Static(reduce.operator)
         assert isinstance(partial, Var)
-        pointer = _pointer_to(partial.scalar)
+        pointer = Static(pointer_to(partial.scalar))
         has_result: Expr = self.is_first
         value = convert(select(mode.active, partial, identity(reduce.operator, partial.type)), partial.scalar.strong)
         if Level.THREAD in reduce.levels:
@@ -214,4 +212,6 @@ class _Neuterer:
     def _reduce_array(self, reduce: ir.Reduce, _: _Mode) -> None:
         total, copies = self._copies[reduce.partial]
         counter = self._counter() if Level.TEAM in reduce.levels else Static(None)
-        self.emit.call(block.reduce_copies, total, Static(reduce.operator), _pointer_to(total.scalar), copies, counter)
+        self.emit.call(
+            block.reduce_copies, total, Static(reduce.operator), Static(pointer_to(total.scalar)), copies, counter
+        )

@@ -12,7 +12,7 @@ from offramp.compiler.ir.liveness import inputs
 from offramp.compiler.ir.types import Array
 from offramp.compiler.ir.values import FALSE, Const, Op, Var
 from offramp.compiler.passes.loop_races import LoopCheck
-from offramp.compiler.passes.trace import Trace, derived
+from offramp.compiler.passes.trace import derived
 from offramp.core.errors import CompileError
 from offramp.devlib import locks, tasks
 
@@ -82,15 +82,13 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
             raise refuse(written, "several threads use it as a temporary", f"private({name})")
         written = statement if statement in writes else None if isinstance(statement, ir.Barrier) else written
     for loop in walk.find(region.body, ir.Spread):
-        trace = Trace(loop.body, loop.counters)
-        stores = [step for step in trace.steps if step.original in writes]
-        for step in stores:
-            value, first = walk.operands(step.traced), walk.operands(stores[0].traced)
-            if not (
-                isinstance(step.traced, ir.Assign) and value == first and trace.is_invariant(walk.uses(step.traced))
-            ):
+        by_iteration = derived(loop.body, lambda statement: False, loop.counters)
+        stores = [statement for statement in walk.statements(loop.body) if statement in writes]
+        is_contested = len({tuple(walk.operands(store)) for store in stores}) > 1 and variable in by_iteration
+        for store in stores:
+            if is_contested or walk.uses(store) & by_iteration:
                 clause = f"reduction(max: {name})' or 'private({name})"
-                raise refuse(step.original, "this loop gives it a value that depends on the iteration", clause)
+                raise refuse(store, "this loop gives it a value that depends on the iteration", clause)
 
 
 def _sets_locks(body: ir.Body) -> bool:

@@ -2,16 +2,18 @@
 
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.frontend.pointers import pointer_to
 from offramp.compiler.frontend.values import leaves
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import element_address
-from offramp.compiler.ir.types import BOOL, INT, INT8, Array, Scalar
+from offramp.compiler.ir.liveness import inputs
+from offramp.compiler.ir.types import BOOL, INT, INT8, Array, Pointer, Scalar
 from offramp.compiler.ir.values import ZERO, Const, Expr, Op, Var, convert, op, uncast
 from offramp.compiler.passes.trace import Trace
 from offramp.core.errors import CompileError
 from offramp.core.layouts import MAX_CRITICAL_NAMES
-from offramp.devlib import team, waiting
+from offramp.devlib import atomics, team, waiting
 
 
 class Synchronizer:
@@ -58,25 +60,30 @@ def _atomic(emit: Emitter, atomic: ir.Atomic) -> None:
         emit.emit(*atomic.body, ir.Assign(atomic.variable, value))
         return
     address = emit.once(element_address(place, atomic.indices) if isinstance(place.type, Array) else place)
+    address = convert(address, Pointer(pointer_to(_word(value))))
     if value not in walk.assigned(atomic.body):
-        emit.assign(value, _from_word(emit.intrinsic("atomic_load", _word(value), address), value))
+        emit.assign(value, _from_word(emit.compute(atomics.load, address), value))
         emit.emit(*atomic.body)
     elif (addend := _addend(atomic)) is not None:
         emit.assign(value, emit.intrinsic("atomic_add", value.type, address, addend))
         emit.emit(*atomic.body)  # for what it captures
-    elif not any(value in walk.uses(statement) for statement in walk.statements(atomic.body)) and not walk.contains(
-        atomic.body, ir.If
-    ):
+    elif _only_writes(atomic):
         emit.emit(*atomic.body, ir.Intrinsic((), "atomic_store", (address, _to_word(value))))
     else:
-        seen = emit.intrinsic("atomic_load", _word(value), address)
+        seen = emit.variable(emit.compute(atomics.load, address))
         with emit.loop() as done:
             emit.assign(value, _from_word(seen, value))
             emit.emit(*atomic.body)
             emit.exit_if(_to_word(value).equals(seen), done)  # as if it had happened at the time of the load
-            found = emit.intrinsic("compare_exchange", seen.type, address, seen, _to_word(value))
+            found = emit.compute(atomics.swap_if_equal, address, seen, _to_word(value))
             emit.exit_if(found.equals(seen), done)
             emit.assign(seen, found)
+
+
+def _only_writes(atomic: ir.Atomic) -> bool:
+    return atomic.value.scalar.bits >= 32 and atomic.value not in inputs(
+        [*atomic.body, ir.Assign(Var(atomic.value.type), atomic.value)]
+    )
 
 
 def _addend(atomic: ir.Atomic) -> Expr | None:

@@ -1,7 +1,7 @@
 """Follows values through one iteration of a loop, to say what each operand is in terms of the loop's counters.
 
 A variable that the body does not assign stands for itself. What cannot be followed, such as a value loaded from
-memory, becomes a fresh *unknown*.
+memory or one that depends on the target, becomes a fresh *unknown*.
 """
 
 from collections import defaultdict
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir import walk
+from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir.values import ONE, Const, Expr, Var, substitute, uncast
 
 MAX_SIZE = 100  # of an expression that is worth following
@@ -59,7 +59,7 @@ class Trace:
 
     def _follow(self, statement: ir.Statement, loops: tuple[Range, ...], guards: tuple[Expr, ...]) -> None:
         match statement:
-            case ir.Assign(target, value) if value.size <= MAX_SIZE:
+            case ir.Assign(target, value) if value.size <= MAX_SIZE and not effects.mentions(value, "arch", "ptx_version"):
                 self._values[target] = uncast(value)
                 return
             case ir.Index(target, index, size):

@@ -12,7 +12,7 @@ from offramp.compiler.frontend.values import leaves, map_leaves, variables_in
 from offramp.compiler.frontend.variables import Binding, Form, common_form
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import Array
-from offramp.compiler.ir.values import TRUE, Expr, Var, constant, op, parts
+from offramp.compiler.ir.values import TRUE, Expr, Var
 
 Places = dict[str, Binding]
 
@@ -59,17 +59,10 @@ def _pin(scope: Scope, name: str, form: Form) -> Binding:
     variables = scope.variables
     if not isinstance(variables.state.get(name), Binding):
         variables.state.pop(name, None)
-        for variable in variables_in(variables.home(name, form.type)):
-            scope.emit.assign(variable, _nothing(variable))  # it is about to be copied to where threads share it
     variables.settle(scope.here(), name, form)
     binding = variables.state[name] = variables.binding_for(name, form)
     assert isinstance(binding, Binding)
     return binding
-
-
-def _nothing(variable: Var) -> Expr:
-    zeros = [constant(0, part.type) for part in parts(variable)]
-    return op("view", *zeros, type=variable.type) if isinstance(variable.type, Array) else zeros[0]
 
 
 def sharing_with_tasks(scope: Scope, node: ast.AST, own: Iterable[str], lower: Callable[[], None]) -> None:

@@ -10,6 +10,7 @@ from offramp.compiler.frontend import calls, conversions, expressions, operators
 from offramp.compiler.frontend.constructs import environment, synchronization
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.constructs.sharing import Sharing
+from offramp.compiler.frontend.numpy.nests import materialised
 from offramp.compiler.frontend.promotion import join
 from offramp.compiler.frontend.scope import Scope
 from offramp.compiler.frontend.values import Static, Value, describe, leaves, map_leaves, type_of, variables_in
@@ -139,7 +140,7 @@ def _combined_by_user(construct: Construct, operator: str, first: Value, second:
         raise construct.error(
             operator, f"'{name}' is not the name of a function", "write declare reduction(name: function)"
         )
-    return calls.call(construct.scope, construct.scope.read(name), (first, second), {})
+    return materialised(construct.emit, calls.call(construct.scope, construct.scope.read(name), (first, second), {}))
 
 
 def _user_identity(construct: Construct, name: str, operator: str, total: Value) -> Value:

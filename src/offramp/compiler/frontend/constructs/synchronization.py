@@ -12,6 +12,7 @@ from offramp.compiler.frontend.constructs import environment
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.constructs.sharing import classify
 from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.numpy.table import element_type
 from offramp.compiler.frontend.values import NONE, Value
 from offramp.compiler.frontend.variables import Binding
 from offramp.compiler.ir import nodes as ir
@@ -51,7 +52,7 @@ def team_array(emit: Emitter, shape: Value, dtype: Value = NONE) -> Expr:
     """`gpu.shared`. On the CPU, thread 0 makes it and hands it round."""
     sizes = shape if isinstance(shape, tuple) else (shape,)
     known = [size.value for size in sizes if isinstance(size, Const) and size.scalar.is_integer]
-    element = creation.element_type(emit, dtype, FLOAT64)
+    element = element_type(emit, dtype, FLOAT64)
     if len(known) < len(sizes) or min(known, default=0) < 0 or math.prod(known) * element.size > MAX_SHARED_BYTES:
         cause = f"a shared array has a constant shape, and at most {MAX_SHARED_BYTES} bytes"
         raise emit.error(cause, "use np.empty under 'single'")
