@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from offramp.runtime import devices as runtime_devices
 
 
 @contextmanager
-def device(name: str) -> Iterator[None]:
-    """Makes `cpu`, `cuda`, `cuda:1`, `vgpu` or `vgpu:sm_61` the current device, in this thread."""
+def device(name: str, **options: Any) -> Iterator[None]:
+    """Makes `cpu`, `cuda`, `cuda:1`, `vgpu` or `vgpu:sm_61` the current device, in this thread.
+
+    A virtual GPU takes the options of `vgpu.VirtualGpu`, such as `seed`, `checks` and `rejoin`.
+    """
     if not isinstance(name, str):
         raise TypeError(f"a device is named by a string, such as 'cpu' or 'cuda:0', not by {name!r}")
-    token = runtime_devices.chosen.set(runtime_devices.named(name))
+    token = runtime_devices.chosen.set(runtime_devices.named(name, **options))
     try:
         yield
     finally:

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 from contextvars import ContextVar
+from typing import Any
 
 from offramp.compiler.passes.offload import CURRENT_DEVICE, HOST
 from offramp.core.errors import DeviceError, did_you_mean
@@ -12,24 +13,28 @@ from offramp.runtime import cuda, settings
 from offramp.runtime.accelerator import Accelerator
 
 chosen: ContextVar[Accelerator | None] = ContextVar("offramp device")
-_opened: dict[str, Accelerator] = {}
+_opened: dict[tuple[Any, ...], Accelerator] = {}
 
 
-def named(name: str) -> Accelerator | None:
+def named(name: str, **options: Any) -> Accelerator | None:
+    """`options` are a virtual GPU's. Each set of them makes a device of its own."""
+    if options and not name.startswith("vgpu"):
+        raise DeviceError(f"only a virtual GPU takes options, and {name!r} is not one")
     if name == "cpu":
         return None
     name = {"cuda": "cuda:0", "vgpu": "vgpu:sm_90"}.get(name, name)
-    return _opened.get(name) or _opened.setdefault(name, _open(name))
+    key = (name, *sorted(options.items()))
+    return _opened.get(key) or _opened.setdefault(key, _open(name, options))
 
 
-def _open(name: str) -> Accelerator:
+def _open(name: str, options: dict[str, Any]) -> Accelerator:
     if match := re.fullmatch(r"cuda:(0|[1-9]\d{0,5})", name):
         return cuda.CudaGpu(int(match[1]))
     if name.startswith("vgpu:"):
         from offramp.runtime.virtual import VirtualDevice  # most programs never need it
 
         try:
-            return VirtualDevice(Gpu.named(name.removeprefix("vgpu:")))
+            return VirtualDevice(Gpu.named(name.removeprefix("vgpu:")), options)
         except ValueError as error:
             raise DeviceError(str(error)) from None
     hint = did_you_mean(name, ["cpu", "cuda", "vgpu"], "use cpu, cuda, cuda:N, vgpu or vgpu:sm_NN")
@@ -75,4 +80,4 @@ def numbered(number: int, device: Accelerator | None) -> Accelerator | None:
     names = [*offload_names(device), "cpu"]
     if not HOST <= number < len(names):
         raise DeviceError(f"there is no device {number}; from 0 up, they are {', '.join(names)}")
-    return named(names[number])
+    return device if names[number] == str(device) else named(names[number])

@@ -11,9 +11,9 @@ RESIDENT_THREADS = 2048  # a few blocks, so that loops stride and teams meet in 
 
 
 class VirtualDevice(Accelerator):
-    def __init__(self, target: Gpu) -> None:
+    def __init__(self, target: Gpu, options: dict[str, Any]) -> None:
         super().__init__(f"vgpu:{target}", target, RESIDENT_THREADS)
-        self.gpu = vgpu.VirtualGpu(str(target))
+        self.gpu = vgpu.VirtualGpu(str(target), **options)
 
     def allocate(self, size: int) -> int:
         return self.gpu.allocate(size)

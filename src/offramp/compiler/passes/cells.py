@@ -36,8 +36,13 @@ def _share(emit: Emitter, statement: ir.Region | ir.Task | ir.Sharing) -> None:
     shared = [variable for variable in statement.shared if variable in assigned]
     if isinstance(statement, ir.Sharing):
         unused = set(shared).difference(*map(walk.uses, walk.statements(statement.body)))
-        kept = walk.rewrite(statement.body, lambda part: [] if isinstance(part, ir.Assign) and part.target in unused else None)
-        statement, cells = replace(statement, body=kept), _on_heap(emit, [variable for variable in shared if variable not in unused])
+        kept = walk.rewrite(
+            statement.body, lambda part: [] if isinstance(part, ir.Assign) and part.target in unused else None
+        )
+        statement, cells = (
+            replace(statement, body=kept),
+            _on_heap(emit, [variable for variable in shared if variable not in unused]),
+        )
     else:
         cells = {variable: emit.intrinsic("cell", POINTER, detail=8 * slot_count([variable])) for variable in shared}
     for variable, cell in cells.items():

@@ -218,7 +218,9 @@ def refuse_resident_arrays(body: ir.Body) -> ir.Body:
 
     def change(statement: ir.Statement) -> ir.Body | None:
         match statement:
-            case ir.Load(_, place) | ir.Store(place) | ir.Atomic(_, place) | ir.Intrinsic(_, "pinned", (place,)) if _is_resident(place):
+            case ir.Load(_, place) | ir.Store(place) | ir.Atomic(_, place) | ir.Intrinsic(_, "pinned", (place,)) if (
+                _is_resident(place)
+            ):
                 return [ir.Check(FALSE, _NOT_ON_THE_HOST, span=statement.span)]
             case ir.Call(_, function, arguments) if function.options.library and any(map(_is_resident, arguments)):
                 if not effects.traits(function).is_pure:  # the library does not come through this pass

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.values import ONE, Const, Expr, Var, substitute, uncast
 
 MAX_SIZE = 100  # of an expression that is worth following
@@ -59,7 +59,9 @@ class Trace:
 
     def _follow(self, statement: ir.Statement, loops: tuple[Range, ...], guards: tuple[Expr, ...]) -> None:
         match statement:
-            case ir.Assign(target, value) if value.size <= MAX_SIZE and not effects.mentions(value, "arch", "ptx_version"):
+            case ir.Assign(target, value) if value.size <= MAX_SIZE and not effects.mentions(
+                value, "arch", "ptx_version"
+            ):
                 self._values[target] = uncast(value)
                 return
             case ir.Index(target, index, size):

@@ -10,7 +10,7 @@ from offramp.vgpu.engine.code import LANES, Instruction, Routine
 
 BARRIERS = 16
 REMEMBERED_FREES = 4096
-POLL_SLOTS = 8
+POLL_SLOTS = 64  # the atomics of one spin loop must not share a slot
 REPORTED_CALLS = 8
 
 
