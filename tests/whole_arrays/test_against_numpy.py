@@ -18,7 +18,7 @@ def each(text):
     a & b | ~mask, a ^ b
     a << b, a >> n
     -a, +a, abs(a)
-    a ** 2, (a * 1.0) ** 0.5
+    a ** 2, (a * 1.0) ** 0.5, mask ** 2, pow(v * 1.0, 2)
     a < b, a >= n, v == 2.5, 0 != v
     z * a, z + 1, np.negative(z)
     v[:, None] * (1, 2.5, n)
@@ -29,6 +29,7 @@ def each(text):
     np.isclose(a, b), np.allclose(v, w, atol=20), np.array_equal(a, b), np.array_equal(a, a.copy())
     np.nan_to_num(a), np.nan_to_num(v, nan=n, posinf=7)
     a.astype(np.float32), v.astype(bool), np.array(a, dtype=float), np.asarray(v), np.copy(a.T)
+    np.float32(a), np.bool_(z), a.copy(order="F"), np.abs([n, -2.5])
 """)
 def test_elementwise(code):
     agrees(code)
@@ -44,6 +45,8 @@ def test_elementwise(code):
     np.cumsum(a), a.cumsum(axis=0), np.cumprod(v), np.maximum.accumulate(a, 1)
     c.max(axis=n), a.argmin(n - 1)
     np.sort(a, n), np.concatenate((a, b), axis=n % 2), np.cumsum(c, n - 1)
+    np.nanmax(a), np.nanmin(a, axis=0), np.fmax.accumulate(v)
+    np.unique(a), np.median(v), np.median(a, axis=0)
     max(v), min(v), any(v), all(v), n in a
     np.sort(a), np.sort(a, axis=0), np.sort(c, axis=None)
     a.sort(axis=0);
@@ -60,6 +63,9 @@ def test_order(code):
     c.sum(axis=(0, 1)), c.sum(axis=1, dtype=np.float64), c.sum(keepdims=True), np.sum(v, initial=n)
     v[:3].prod(), np.prod(a[:2], axis=0), np.trace(a, n)
     a.mean(), a.mean(axis=0), np.mean(c, (1, 2), keepdims=True)
+    np.inner(a, b), np.cross(a[:, :3] * np.ones(3, a.dtype), (1, 2, n)), np.cross((1, 0, n), [2, 3, 4])
+    np.convolve(u, v), np.convolve(u, v, 'same'), np.convolve(u, v, mode='valid')
+    np.average(a, weights=b), np.average(a, 0, u), np.average(v)
     v @ w, a @ v, u @ a
     a @ s, a.T @ b, a @ b.T
     c @ s, c @ v, np.dot(c, s), a.dot(n), np.vdot(a, b)
@@ -75,7 +81,7 @@ def test_sums(code):
     a.std(), a.var(axis=0), np.std(c, axis=-1, ddof=1, keepdims=True)
     np.linalg.norm(a), np.linalg.norm(a, axis=1), np.linalg.norm(v, 1), np.linalg.norm(v, np.inf)
     np.round(a / 7, 2), v.round(), sum(v, np.float64(1))
-    a.sum(), a.sum(axis=0), a.mean(axis=1)
+    a.sum(), a.sum(axis=0), a.mean(axis=1), np.nansum(a), np.nanmean(a, axis=0)
 """)
 def test_rounded_results(code):
     agrees(code, FLOATS, rtol=1e-5)
@@ -127,6 +133,8 @@ def test_assignment(code):
     np.roll(a, n), np.roll(c, (n, -70), axis=(1, 2)), np.diff(a, axis=0), np.diff(v, 2)
     np.repeat(a, n, axis=1), v.repeat(2), np.tile(v, (n, 2)), np.tile(a, 2), np.meshgrid(u, v)
     np.array([[1, n], [3, 4]]), np.array((n, 0.5), dtype="f4"), np.array([]), np.array(n), np.zeros([2, 3])
+    np.pad(a, n), np.pad(v, (1, 2), constant_values=1), np.pad(a, ((0, 1), (n, 2))), np.ndarray((n, 0), int)
+    (v[:1] > 0).item(), (z * np.ones(1)).item()
     np.eye(n), np.eye(3, n, k=1, dtype=int), np.identity(n), np.tri(n)
     np.linspace(0, 1, n), np.linspace(n, -0.3), np.linspace(-1, 9, n, endpoint=False, dtype=int)
 """)

@@ -14,12 +14,15 @@ from offramp.compiler.frontend.numpy import (  # noqa: F401 - importing them fil
     constructors,
     dispatch,
     indexing,
+    iterables,
     products,
     reductions,
     shapes,
     sorting,
+    statistics,
     ufuncs,
 )
+from offramp.compiler.frontend.numpy.broadcasting import elementwise
 from offramp.compiler.frontend.numpy.lazy import Operand, is_array
 from offramp.compiler.frontend.numpy.nests import materialised
 from offramp.compiler.frontend.numpy.table import ArrayHandler, array_handler_for
@@ -40,7 +43,7 @@ def call(scope: Scope, callee: Value, arguments: Sequence[Operand], keywords: Ma
     if not isinstance(callee, Static):
         raise emit.error(f"{describe(type_of(callee))} cannot be called", "index it with [...], if it is an array")
     handler = _array_handler(callee.value)
-    if handler and (not handler_for(callee.value) or any(map(is_array, (*arguments, *keywords.values())))):
+    if handler and _needs_arrays(callee.value, (*arguments, *keywords.values())):
         _bind(emit, callee, handler, (emit, *arguments), keywords)
         return dispatch.call(emit, handler, arguments, keywords)
     values = tuple(materialised(emit, argument) for argument in arguments)
@@ -49,6 +52,12 @@ def call(scope: Scope, callee: Value, arguments: Sequence[Operand], keywords: Ma
 
 def _array_handler(function: Any) -> ArrayHandler | None:
     return array_handler_for(function) or (_lifted(function) if isinstance(function, np.ufunc) else None)
+
+
+def _needs_arrays(function: Any, given: Sequence[Operand]) -> bool:
+    """Whether a call is beyond what the function can do with numbers."""
+    has_tuple = isinstance(function, np.ufunc) and any(isinstance(each, tuple) for each in given)
+    return has_tuple or any(map(is_array, given)) or not handler_for(function)
 
 
 @functools.cache
@@ -80,6 +89,8 @@ def _call_with_values(scope: Scope, callee: Static, arguments: tuple[Value, ...]
     if isinstance(function, Extern):
         return _call_c(emit, function.declaration, arguments)
     if isinstance(function, type) and (scalar := scalar_type(function)) and len(arguments) <= 1 and not keywords:
+        if not scalar.weak and any(map(is_array, arguments)):
+            return materialised(emit, elementwise(emit, functools.partial(_cast, scalar=scalar), *arguments))
         return _cast(emit, arguments[0] if arguments else ZERO, scalar)
     raise _unsupported(emit, callee)
 

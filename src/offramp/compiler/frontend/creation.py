@@ -7,7 +7,7 @@ import numpy as np
 from offramp.compiler.frontend import conversions
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import lazy, nests
-from offramp.compiler.frontend.numpy.table import element_type
+from offramp.compiler.frontend.numpy.table import element_type, known_choice
 from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.registry import implements
 from offramp.compiler.frontend.values import NONE, Static, Value, as_tuple, describe, type_of
@@ -33,9 +33,11 @@ def empty(emit: Emitter, shape: Value, dtype: Value = NONE, order: Value = _C_OR
     )
     if len(sizes) > MAX_RANK:
         raise emit.error(f"an array has at most {MAX_RANK} dimensions", "use fewer")
-    if order not in (_C_ORDER, Static("F")):
-        raise emit.error("the order must be 'C' or 'F'", "pass one of those")
+    known_choice(emit, order, "the order", "C", "F")
     return emit.compute(arrays.empty, sizes, Static(element_type(emit, dtype, FLOAT64).dtype), order, zeroed)
+
+
+implements(np.ndarray)(lambda emit, shape, dtype=NONE, *, order=_C_ORDER: empty(emit, shape, dtype, order))
 
 
 @implements(np.zeros)
@@ -91,8 +93,11 @@ def copy(emit: Emitter, a: Value) -> Expr:
 
 
 @implements(np.ndarray.copy)
-def _copy_method(emit: Emitter, array: Expr, /) -> Expr:
-    return nests.computed(emit, lazy.of_array(array), range(array.array.ndim))
+def _copy_method(emit: Emitter, array: Expr, /, order: Value = _C_ORDER) -> Expr:
+    axes = range(array.array.ndim)
+    return nests.computed(
+        emit, lazy.of_array(array), axes[::-1] if known_choice(emit, order, "the order", "C", "F") == "F" else axes
+    )
 
 
 @implements(np.arange)

@@ -63,7 +63,11 @@ class Emitter(Builder):
     def number(self, value: Value, role: str) -> Expr:
         if isinstance(value, Expr) and isinstance(value.type, Scalar):
             return value
-        fix = "loop over the elements" if isinstance(value, Expr) else "use a bool, an integer or a float"
+        fix = (
+            "index it, or use NumPy's function, as np.exp for math.exp"
+            if isinstance(value, Expr)
+            else "use a bool, an integer or a float"
+        )
         raise self.error(f"{role} must be a number, not {describe(type_of(value))}", fix)
 
     def stored(self, value: Expr) -> Expr:

@@ -109,6 +109,8 @@ def reference(scope: Scope, node: ast.Subscript | ast.Attribute) -> Value | Plac
 
 def operate(scope: Scope, kind: ast.operator | ast.unaryop | ast.cmpop, *operands: Operand) -> Operand:
     emit = scope.emit
+    if isinstance(kind, ast.Pow) and is_array(operands[0]) and operands[1] == Const(2):
+        return ufuncs.apply(np.square, emit, operands[0])  # as NumPy does, which gives bools another dtype
     if type(kind) in ufuncs.OF_OPERATOR and any(map(is_array, operands)):
         return calls.call(scope, Static(ufuncs.OF_OPERATOR[type(kind)]), operands, {})
     if isinstance(kind, ast.In | ast.NotIn) and is_array(operands[1]):
@@ -260,6 +262,8 @@ def _short_circuit(
 
 def _comparisons(scope: Scope, left: Value, kinds: list[ast.cmpop], nodes: list[ast.expr]) -> Value:
     right = lower(scope, nodes[0])
+    if is_array(left) or is_array(right):
+        raise scope.emit.error("comparisons of arrays cannot be chained", "write (low < a) & (a < high)")
     holds = operators.compare(scope.emit, kinds[0], left, right)
     if len(kinds) == 1:
         return holds

@@ -28,7 +28,7 @@ from offramp.compiler.ir.build import all_of, remainder
 from offramp.compiler.ir.types import FLOAT, FLOAT64, INT
 from offramp.compiler.ir.values import ONE, TRUE, ZERO, Const, Expr, convert, op, select, shape
 
-_LAST = Const(-1)
+_LAST, _CONSTANT = Const(-1), Static("constant")
 
 
 @on_arrays(np.asarray, np.asanyarray)
@@ -208,6 +208,23 @@ def _hstack(emit: Emitter, tup: Operand) -> Expr:
 def _column_stack(emit: Emitter, tup: Operand) -> Expr:
     pieces = [_at_least(emit, piece, 1) for piece in _pieces(emit, tup)]
     return _joined(emit, [permuted(each, [0, None]) if each.array.ndim == 1 else each for each in pieces], ONE)
+
+
+@on_arrays(np.pad)
+def _pad(
+    emit: Emitter, array: Operand, pad_width: Operand, mode: Operand = _CONSTANT, *, constant_values: Operand = ZERO
+) -> Expr:
+    values, given = as_lazy(emit, array), items_of(pad_width)
+    known_choice(emit, mode, "'mode'", "constant")
+    pairs = [_sizes(emit, each) for each in (given if given and isinstance(given[0], tuple) else [pad_width])]
+    if len(pairs) not in (1, values.ndim) or any(len(pair) not in (1, 2) for pair in pairs):
+        raise emit.error("the widths do not match the axes", "give one width, one pair, or a pair for each axis")
+    margins = list(zip(itertools.cycle(pairs), values.shape))
+    sizes = tuple(pair[0] + size + pair[-1] for pair, size in margins)
+    whole = creation.full(emit, sizes, nests.materialised(emit, constant_values), Static(values.element.dtype))
+    middle = subscripts.view(emit, whole, [Slice(pair[0], pair[0] + size, NONE) for pair, size in margins])
+    nests.write(emit, middle, values, values.shape)
+    return whole
 
 
 @on_arrays(np.roll)

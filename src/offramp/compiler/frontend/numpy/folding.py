@@ -2,8 +2,11 @@
 
 Integers give the same result in any order, so the vectoriser may choose it. The least or greatest float is found among
 integers that sort as the floats do. A sum of floats goes in an order that is written out here.
+
+The operators are those of a directive's reduction, and also "fmin" and "fmax", which pass over NaNs.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 from offramp.compiler.frontend.emitter import Emitter
@@ -32,7 +35,7 @@ def fold(
     keeps_axes: bool = False,
     finish: Finish = lambda _, total: total,
 ) -> Expr:
-    """A number, if no axis is left, or else a new array. `operator` is a reduction's; `finish` maps each total."""
+    """A number, if no axis is left, or else a new array. `finish` maps each total."""
     kept = [axis for axis in range(values.ndim) if axis not in axes]
     shown = list(range(values.ndim)) if keeps_axes else kept
     nest = Nest.over(values.shape, values.order)
@@ -54,21 +57,29 @@ def fold(
 
 def _total(emit: Emitter, values: Lazy, operator: str, nest: Nest, axes: Sequence[int], outer: Position) -> Expr:
     element = values.element
-    if element.kind == "f" and operator in ("min", "max"):
+    if element.kind == "f" and operator.endswith(("min", "max")):
         keys = broadcasting.lifted(emit, lambda emit, x: _sort_key(x, operator), values)
         return op("bitcast", _flipped(_total(emit, keys, operator, nest, axes, outer)), type=element)
     if element.kind == "f" and operator == "+" and axes and nest.order[-1] in axes:
         return _accurate_sum(emit, values, nest, axes, outer)
-    total = emit.variable(constant(0, element) if operator == "+" else identity(operator, element))
+    total = emit.variable(constant(0, element) if operator == "+" else neutral(operator, element))
     with nest.loops(emit, axes, outer) as position:
-        emit.assign(total, combine(operator, total, values.at(emit, position)))
+        emit.assign(total, combine(operator.removeprefix("f"), total, values.at(emit, position)))
     return total
 
 
+def neutral(operator: str, element: Scalar) -> Expr:
+    if operator.startswith("f") and element.kind == "f":
+        return constant(math.nan, element)
+    return identity(operator.removeprefix("f"), element)
+
+
 def _sort_key(x: Expr, operator: str) -> Expr:
-    """An integer that sorts as the float does. A NaN's beats all others, and stands for a NaN."""
+    """An integer that sorts as the float does. A NaN's lies at one end, and stands for a NaN."""
     bits = op("bitcast", x, type=Scalar("i", x.scalar.bits))
-    return select(x.equals(x), _flipped(bits), bits.scalar.highest if operator == "max" else bits.scalar.lowest)
+    return select(
+        x.equals(x), _flipped(bits), bits.scalar.highest if operator in ("max", "fmin") else bits.scalar.lowest
+    )
 
 
 def _flipped(bits: Expr) -> Expr:

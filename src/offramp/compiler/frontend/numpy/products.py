@@ -8,13 +8,16 @@ from offramp.compiler.frontend.numpy import broadcasting, delegation, lazy, nest
 from offramp.compiler.frontend.numpy.broadcasting import as_lazy
 from offramp.compiler.frontend.numpy.folding import fold
 from offramp.compiler.frontend.numpy.lazy import Lazy, Operand
-from offramp.compiler.frontend.numpy.table import on_arrays
+from offramp.compiler.frontend.numpy.table import known_choice, on_arrays
 from offramp.compiler.frontend.subscripts import permuted
 from offramp.compiler.frontend.values import NONE, Static
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.values import Expr, Var, shape
+from offramp.compiler.ir.values import Const, Expr, Var, shape
+from offramp.devlib.numpy import compositions
 
 FEWEST_MULTIPLICATIONS_FOR_BLAS = 1 << 18  # about as long as the call into Python takes
+
+_FULL = Static("full")
 
 
 @on_arrays(np.matmul)
@@ -71,6 +74,39 @@ def _dot(emit: Emitter, a: Operand, b: Operand, out: Operand = NONE) -> Operand:
     if left.ndim > 1 and right.ndim > 2:
         raise emit.error("dot with a second array of three or more axes is not supported", "use '@', or a loop")
     return _matmul(emit, left, right, out)
+
+
+@on_arrays(np.inner)
+def _inner(emit: Emitter, a: Operand, b: Operand, /) -> Operand:
+    right = as_lazy(emit, b)
+    return _dot(emit, a, shapes.move_axis(emit, right, Const(-1), Const(-2)) if right.ndim > 1 else right)
+
+
+def _in_one_type(emit: Emitter, *operands: Operand) -> list[Expr]:
+    parts = [as_lazy(emit, operand) for operand in operands]
+    element = broadcasting.common_element([part.element for part in parts])
+    return [nests.in_memory(emit, broadcasting.cast(emit, part, element)) for part in parts]
+
+
+@on_arrays(np.cross)
+def _cross(emit: Emitter, a: Operand, b: Operand) -> Expr:
+    first, second = _in_one_type(emit, a, b)
+    if not (first.array.ndim and second.array.ndim):
+        raise emit.error("a cross product needs two arrays, each with at least one axis", "pass vectors of 3 elements")
+    sizes = broadcasting.broadcast_shapes(emit, [shape(first)[:-1], shape(second)[:-1]])
+    product = nests.allocate(emit, (*sizes, Const(3)), first.scalar)
+    emit.call(compositions.cross, first, second, product)
+    return product
+
+
+@on_arrays(np.convolve)
+def _convolve(emit: Emitter, a: Operand, v: Operand, mode: Operand = _FULL) -> Expr:
+    vectors = _in_one_type(emit, a, v)
+    if any(vector.array.ndim != 1 for vector in vectors):
+        raise emit.error("np.convolve takes two 1-d arrays", "loop over the rows")
+    return emit.compute(
+        compositions.convolve, *vectors, Static(known_choice(emit, mode, "'mode'", "full", "same", "valid"))
+    )
 
 
 @on_arrays(np.vdot)

@@ -1,24 +1,21 @@
-"""`sum`, `max`, `mean`, `argmin`, `cumsum` and their kin: NumPy's arguments, types and errors round `folding`."""
+"""`sum`, `max`, `argmin`, `cumsum` and their kin: NumPy's arguments, types and errors round `folding`."""
 
 import functools
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from offramp.compiler.frontend import conversions, operators, subscripts
+from offramp.compiler.frontend import conversions, subscripts
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import broadcasting, lazy, nests, ufuncs
 from offramp.compiler.frontend.numpy.broadcasting import as_lazy, cast, lifted, reusable
-from offramp.compiler.frontend.numpy.folding import Finish, fold
+from offramp.compiler.frontend.numpy.folding import fold, neutral
 from offramp.compiler.frontend.numpy.lazy import Lazy, Operand
 from offramp.compiler.frontend.numpy.nests import Nest
 from offramp.compiler.frontend.numpy.table import element_type, known_axes, known_axis, known_integer, on_arrays
-from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.values import NONE, Static
-from offramp.compiler.ir.build import extreme, identity
-from offramp.compiler.ir.types import BOOL, FLOAT64, INT64, UINT64
-from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, convert, op, select
+from offramp.compiler.ir.types import BOOL, INT64, UINT64
+from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, convert, select
 
 # The reduction's operator that each ufunc folds with.
 _OPERATORS: dict[np.ufunc, str] = {
@@ -26,6 +23,8 @@ _OPERATORS: dict[np.ufunc, str] = {
     np.multiply: "*",
     np.minimum: "min",
     np.maximum: "max",
+    np.fmin: "fmin",
+    np.fmax: "fmax",
     np.logical_and: "&",
     np.logical_or: "|",
     np.logical_xor: "^",
@@ -35,21 +34,21 @@ _OPERATORS: dict[np.ufunc, str] = {
 }
 
 
-class _Axes(NamedTuple):
+class Axes(NamedTuple):
     """What `axis` and `keepdims` ask for."""
 
     folded: tuple[int, ...]
     are_kept: bool
 
     @staticmethod
-    def of(emit: Emitter, values: Lazy, axis: Operand, keepdims: Operand) -> "_Axes":
-        return _Axes(known_axes(emit, axis, values.ndim), bool(known_integer(emit, keepdims, "'keepdims'")))
+    def of(emit: Emitter, values: Lazy, axis: Operand, keepdims: Operand) -> "Axes":
+        return Axes(known_axes(emit, axis, values.ndim), bool(known_integer(emit, keepdims, "'keepdims'")))
 
     def size(self, values: Lazy) -> Expr:
         """How many elements go into each result."""
         return lazy.size_of(values.shape[axis] for axis in self.folded)
 
-    def to_broadcast(self, values: Lazy) -> "_Axes":
+    def to_broadcast(self, values: Lazy) -> "Axes":
         """For a result that is to meet the values again."""
         return self._replace(are_kept=len(self.folded) < values.ndim)
 
@@ -81,7 +80,7 @@ def reduce(
     initial: Operand = NONE,
 ) -> Operand:
     values = _in_working_type(emit, ufunc, a, dtype)
-    axes = _Axes.of(emit, values, axis, keepdims)
+    axes = Axes.of(emit, values, axis, keepdims)
     if initial == NONE and ufunc.identity is None:
         complaint = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
         emit.require(axes.size(values) > 0, ValueError, complaint)
@@ -105,6 +104,8 @@ for _ufunc, _functions in {
     np.multiply: (np.prod, np.ndarray.prod),
     np.minimum: (np.min, np.amin, np.ndarray.min),
     np.maximum: (np.max, np.amax, np.ndarray.max),
+    np.fmin: (np.nanmin,),
+    np.fmax: (np.nanmax,),
     np.logical_and: (np.all, np.ndarray.all),
     np.logical_or: (np.any, np.ndarray.any),
 }.items():
@@ -138,71 +139,12 @@ def count_nonzero(emit: Emitter, a: Operand, axis: Operand = NONE, *, keepdims: 
     return reduce(np.add, emit, cast(emit, as_lazy(emit, a), BOOL.strong), axis, keepdims=keepdims)
 
 
-# Statistics
-
-
-def _as_floats(emit: Emitter, a: Operand, dtype: Operand = NONE) -> Lazy:
-    values = as_lazy(emit, a)
-    return cast(emit, values, element_type(emit, dtype, values.element if values.element.kind == "f" else FLOAT64))
-
-
-def _square(_: Emitter, x: Expr) -> Expr:
-    return x * x
-
-
-def _divided_by(count: Expr) -> Finish:
-    return lambda emit, total: convert(op("divide", convert(total, FLOAT64), convert(count, FLOAT64)), total.type)
-
-
-@on_arrays(np.mean, np.ndarray.mean)
-def _mean(emit: Emitter, a: Operand, axis: Operand = NONE, dtype: Operand = NONE, *, keepdims: Operand = FALSE) -> Expr:
-    values = _as_floats(emit, a, dtype)
-    axes = _Axes.of(emit, values, axis, keepdims)
-    return fold(emit, values, "+", *axes, _divided_by(axes.size(values)))
-
-
-def _spread(
-    takes_root: bool,
-    emit: Emitter,
-    a: Operand,
-    axis: Operand = NONE,
-    *,
-    ddof: Operand = ZERO,
-    keepdims: Operand = FALSE,
-) -> Expr:
-    values = reusable(emit, _as_floats(emit, a))
-    axes = _Axes.of(emit, values, axis, keepdims)
-    count = axes.size(values)
-    mean = fold(emit, values, "+", *axes.to_broadcast(values), _divided_by(count))
-    squares = lifted(emit, _square, lifted(emit, lambda _, x, middle: x - middle, values, mean))
-    freedom = operators.arithmetic(emit, "-", count, emit.number(nests.materialised(emit, ddof), "'ddof'"))
-    variance = _divided_by(emit.once(select(freedom > 0, freedom, 0)))
-    return fold(emit, squares, "+", *axes, lambda *both: op("sqrt", variance(*both)) if takes_root else variance(*both))
-
-
-on_arrays(np.var, np.ndarray.var)(functools.partial(_spread, False))
-on_arrays(np.std, np.ndarray.std)(functools.partial(_spread, True))
-
-
-@on_arrays(np.linalg.norm)
-def _norm(emit: Emitter, x: Operand, ord: Operand = NONE, axis: Operand = NONE, keepdims: Operand = FALSE) -> Operand:
-    values = _as_floats(emit, x)
-    axes = _Axes.of(emit, values, axis, keepdims)
-    power = ord.value if isinstance(ord, Const) and len(axes.folded) == 1 else 2 if ord == NONE else None
-    if power == 2:
-        return fold(emit, lifted(emit, _square, values), "+", *axes, lambda _, total: op("sqrt", total))
-    if power not in (1, math.inf):
-        raise emit.error("this norm is not supported", "use the default, or for vectors ord=1, 2 or np.inf")
-    magnitudes = ufuncs.apply(np.absolute, emit, values)
-    return reduce(np.add if power == 1 else np.maximum, emit, magnitudes, axis, keepdims=keepdims, initial=ZERO)
-
-
 def _position_of_extreme(
     operator: str, emit: Emitter, a: Operand, axis: Operand = NONE, *, keepdims: Operand = FALSE
 ) -> Expr:
     """Finds the extreme, and then the least index that holds it. Unlike a single pass, these two vectorise."""
     values = reusable(emit, as_lazy(emit, a))
-    axes = _Axes.of(emit, values, axis if axis == NONE else Const(known_axis(emit, axis, values.ndim)), keepdims)
+    axes = Axes.of(emit, values, axis if axis == NONE else Const(known_axis(emit, axis, values.ndim)), keepdims)
     emit.require(axes.size(values) > 0, ValueError, f"attempt to get arg{operator} of an empty sequence")
     best = fold(emit, values, operator, *axes.to_broadcast(values))
 
@@ -230,7 +172,7 @@ def _accumulate(
     nest = Nest.over(values.shape, None if axis == NONE else values.order)
     result = nests.allocate(emit, values.shape, values.element, nest.order)
     with nest.loops(emit, [other for other in nest.order if other not in axes], are_independent=True) as outer:
-        total = emit.variable(identity(_OPERATORS[ufunc], values.element))
+        total = emit.variable(neutral(_OPERATORS[ufunc], values.element))
         with nest.loops(emit, axes, outer) as position:
             emit.assign(total, _combined(emit, ufunc, total, values.at(emit, position)))
             nests.store(emit, result, position, total)
@@ -262,7 +204,7 @@ def _all_close(
     atol: Operand = ufuncs.ABSOLUTE,
     equal_nan: Operand = FALSE,
 ) -> Expr:
-    return _all(emit, ufuncs.is_close(emit, a, b, rtol, atol, equal_nan))
+    return all_true(emit, ufuncs.is_close(emit, a, b, rtol, atol, equal_nan))
 
 
 @on_arrays(np.array_equal)
@@ -270,54 +212,15 @@ def _array_equal(emit: Emitter, a1: Operand, a2: Operand) -> Expr:
     first, second = as_lazy(emit, a1), as_lazy(emit, a2)
     are_equal = emit.variable(broadcasting.same_shape(first.shape, second.shape))
     with emit.when(are_equal):
-        emit.assign(are_equal, _all(emit, ufuncs.apply(np.equal, emit, first, second)))
+        emit.assign(are_equal, all_true(emit, ufuncs.apply(np.equal, emit, first, second)))
     return are_equal
 
 
-def _all(emit: Emitter, truths: Operand) -> Expr:
+def all_true(emit: Emitter, truths: Operand) -> Expr:
     values = cast(emit, as_lazy(emit, truths), BOOL.strong)
     return convert(fold(emit, values, "&", range(values.ndim)), BOOL)
 
 
 def contains(emit: Emitter, array: Operand, item: Operand) -> Expr:
     """`item in array`."""
-    return ~_all(emit, ufuncs.apply(np.not_equal, emit, array, item))
-
-
-# Python's own functions, which take the elements of a vector one by one
-
-
-def _vector(emit: Emitter, name: str, iterable: Operand) -> Lazy:
-    values = as_lazy(emit, iterable)
-    if values.ndim != 1:
-        raise emit.error(
-            f"Python's {name} takes a 1-d array here, not {lazy.describe_operand(values)}", f"use np.{name}"
-        )
-    return values
-
-
-@on_arrays(sum)
-def _python_sum(emit: Emitter, iterable: Operand, /, start: Operand = ZERO) -> Expr:
-    values, first = _vector(emit, "sum", iterable), emit.number(nests.materialised(emit, start), "the start")
-    total = emit.variable(conversions.to_operand(emit, first, promote(first.scalar, values.element)))
-    with Nest.over(values.shape).loops(emit) as position:
-        emit.assign(total, operators.arithmetic(emit, "+", total, values.at(emit, position)))
-    return total
-
-
-def _python_extreme(name: str, emit: Emitter, iterable: Operand, /) -> Expr:
-    values = _vector(emit, name, iterable)
-    nest = Nest.over(values.shape)
-    emit.require(values.shape[0] > 0, ValueError, f"{name}() of an empty array")
-    best = emit.variable(values.at(emit, nest.origin))
-    with nest.loops(emit) as position:
-        emit.assign(best, extreme(name, best, emit.once(values.at(emit, position))))
-    return best
-
-
-on_arrays(min)(functools.partial(_python_extreme, "min"))
-on_arrays(max)(functools.partial(_python_extreme, "max"))
-on_arrays(all)(lambda emit, iterable, /: _all(emit, _vector(emit, "all", iterable)))
-on_arrays(any)(
-    lambda emit, iterable, /: ~_all(emit, ufuncs.apply(np.logical_not, emit, _vector(emit, "any", iterable)))
-)
+    return ~all_true(emit, ufuncs.apply(np.not_equal, emit, array, item))

@@ -25,6 +25,13 @@ on_arrays(np.ndim)(lambda emit, a: Const(as_lazy(emit, a).ndim))
 on_arrays(np.size)(lambda emit, a: lazy.size_of(as_lazy(emit, a).shape))
 
 
+@on_arrays(np.ndarray.item)
+def _item(emit: Emitter, a: Operand, /) -> Expr:
+    values = as_lazy(emit, a)
+    emit.require(lazy.size_of(values.shape).equals(1), ValueError, "only an array of size 1 is a Python scalar")
+    return convert(values.at(emit, ()), {"b": BOOL, "f": FLOAT}.get(values.element.kind, INT))
+
+
 def integers(emit: Emitter, given: Operand, role: str) -> Shape:
     return tuple(emit.once(conversions.integer(emit, nests.materialised(emit, x), role)) for x in items_of(given))
 
@@ -118,7 +125,7 @@ def _interleaved(ndim: int, placed: dict[int, int | None], others: Iterable[int]
 
 
 @on_arrays(np.moveaxis)
-def _move_axis(emit: Emitter, a: Operand, source: Operand, destination: Operand) -> Expr:
+def move_axis(emit: Emitter, a: Operand, source: Operand, destination: Operand) -> Expr:
     array = as_array(emit, a)
     ndim = array.array.ndim
     old, new = (known_axis(emit, axis, ndim) for axis in (source, destination))

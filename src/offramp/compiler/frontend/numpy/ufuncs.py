@@ -89,6 +89,7 @@ def outer_of(emit: Emitter, ufunc: Static, a: Operand, b: Operand, /, *, out: Op
 
 
 on_arrays(abs)(functools.partial(apply, np.absolute))
+on_arrays(pow)(functools.partial(apply, np.power))
 
 
 def choose(emit: Emitter, condition: Expr, x: Expr, y: Expr) -> Expr:

@@ -1,0 +1,53 @@
+"""Python's own `sum`, `min`, `max`, `any` and `all`, which take the elements of a vector one by one."""
+
+import functools
+
+import numpy as np
+
+from offramp.compiler.frontend import conversions, operators
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.numpy import lazy, nests, ufuncs
+from offramp.compiler.frontend.numpy.broadcasting import as_lazy
+from offramp.compiler.frontend.numpy.lazy import Lazy, Operand
+from offramp.compiler.frontend.numpy.nests import Nest
+from offramp.compiler.frontend.numpy.reductions import all_true
+from offramp.compiler.frontend.numpy.table import on_arrays
+from offramp.compiler.frontend.promotion import promote
+from offramp.compiler.ir.build import extreme
+from offramp.compiler.ir.values import ZERO, Expr
+
+
+def _vector(emit: Emitter, name: str, iterable: Operand) -> Lazy:
+    values = as_lazy(emit, iterable)
+    if values.ndim != 1:
+        raise emit.error(
+            f"Python's {name} takes a 1-d array here, not {lazy.describe_operand(values)}", f"use np.{name}"
+        )
+    return values
+
+
+@on_arrays(sum)
+def _python_sum(emit: Emitter, iterable: Operand, /, start: Operand = ZERO) -> Expr:
+    values, first = _vector(emit, "sum", iterable), emit.number(nests.materialised(emit, start), "the start")
+    total = emit.variable(conversions.to_operand(emit, first, promote(first.scalar, values.element)))
+    with Nest.over(values.shape).loops(emit) as position:
+        emit.assign(total, operators.arithmetic(emit, "+", total, values.at(emit, position)))
+    return total
+
+
+def _python_extreme(name: str, emit: Emitter, iterable: Operand, /) -> Expr:
+    values = _vector(emit, name, iterable)
+    nest = Nest.over(values.shape)
+    emit.require(values.shape[0] > 0, ValueError, f"{name}() of an empty array")
+    best = emit.variable(values.at(emit, nest.origin))
+    with nest.loops(emit) as position:
+        emit.assign(best, extreme(name, best, emit.once(values.at(emit, position))))
+    return best
+
+
+on_arrays(min)(functools.partial(_python_extreme, "min"))
+on_arrays(max)(functools.partial(_python_extreme, "max"))
+on_arrays(all)(lambda emit, iterable, /: all_true(emit, _vector(emit, "all", iterable)))
+on_arrays(any)(
+    lambda emit, iterable, /: ~all_true(emit, ufuncs.apply(np.logical_not, emit, _vector(emit, "any", iterable)))
+)

@@ -1,0 +1,123 @@
+"""Means, spreads, norms and medians."""
+
+import functools
+import math
+
+import numpy as np
+
+from offramp.compiler.frontend import operators, subscripts
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.numpy import broadcasting, lazy, nests, shapes, ufuncs
+from offramp.compiler.frontend.numpy.broadcasting import as_array, as_lazy, cast, lifted, reusable
+from offramp.compiler.frontend.numpy.folding import Finish, fold
+from offramp.compiler.frontend.numpy.lazy import Lazy, Operand
+from offramp.compiler.frontend.numpy.reductions import Axes, all_true, reduce
+from offramp.compiler.frontend.numpy.table import element_type, on_arrays
+from offramp.compiler.frontend.promotion import promote
+from offramp.compiler.frontend.values import NONE
+from offramp.compiler.ir.types import FLOAT64
+from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, convert, op, select
+from offramp.devlib.numpy import compositions
+
+
+def _as_floats(emit: Emitter, a: Operand, dtype: Operand = NONE) -> Lazy:
+    values = as_lazy(emit, a)
+    return cast(emit, values, element_type(emit, dtype, values.element if values.element.kind == "f" else FLOAT64))
+
+
+def _square(_: Emitter, x: Expr) -> Expr:
+    return x * x
+
+
+def _divided_by(count: Expr) -> Finish:
+    return lambda emit, total: convert(op("divide", convert(total, FLOAT64), convert(count, FLOAT64)), total.type)
+
+
+@on_arrays(np.mean, np.ndarray.mean)
+def _mean(emit: Emitter, a: Operand, axis: Operand = NONE, dtype: Operand = NONE, *, keepdims: Operand = FALSE) -> Expr:
+    values = _as_floats(emit, a, dtype)
+    axes = Axes.of(emit, values, axis, keepdims)
+    return fold(emit, values, "+", *axes, _divided_by(axes.size(values)))
+
+
+def _spread(
+    takes_root: bool,
+    emit: Emitter,
+    a: Operand,
+    axis: Operand = NONE,
+    *,
+    ddof: Operand = ZERO,
+    keepdims: Operand = FALSE,
+) -> Expr:
+    values = reusable(emit, _as_floats(emit, a))
+    axes = Axes.of(emit, values, axis, keepdims)
+    count = axes.size(values)
+    mean = fold(emit, values, "+", *axes.to_broadcast(values), _divided_by(count))
+    squares = lifted(emit, _square, lifted(emit, lambda _, x, middle: x - middle, values, mean))
+    freedom = operators.arithmetic(emit, "-", count, emit.number(nests.materialised(emit, ddof), "'ddof'"))
+    variance = _divided_by(emit.once(select(freedom > 0, freedom, 0)))
+    return fold(emit, squares, "+", *axes, lambda *both: op("sqrt", variance(*both)) if takes_root else variance(*both))
+
+
+on_arrays(np.var, np.ndarray.var)(functools.partial(_spread, False))
+on_arrays(np.std, np.ndarray.std)(functools.partial(_spread, True))
+
+
+@on_arrays(np.linalg.norm)
+def _norm(emit: Emitter, x: Operand, ord: Operand = NONE, axis: Operand = NONE, keepdims: Operand = FALSE) -> Operand:
+    values = _as_floats(emit, x)
+    axes = Axes.of(emit, values, axis, keepdims)
+    power = ord.value if isinstance(ord, Const) and len(axes.folded) == 1 else 2 if ord == NONE else None
+    if power == 2:
+        return fold(emit, lifted(emit, _square, values), "+", *axes, lambda _, total: op("sqrt", total))
+    if power not in (1, math.inf):
+        raise emit.error("this norm is not supported", "use the default, or for vectors ord=1, 2 or np.inf")
+    magnitudes = ufuncs.apply(np.absolute, emit, values)
+    return reduce(np.add if power == 1 else np.maximum, emit, magnitudes, axis, keepdims=keepdims, initial=ZERO)
+
+
+@on_arrays(np.average)
+def _average(emit: Emitter, a: Operand, axis: Operand = NONE, weights: Operand = NONE) -> Operand:
+    if weights == NONE:
+        return _mean(emit, a, axis)
+    values, scales = as_lazy(emit, a), lazy.of_array(as_array(emit, weights))
+    axes = Axes.of(emit, values, axis, FALSE)
+    expected = values.shape if scales.ndim == values.ndim else tuple(values.shape[each] for each in axes.folded)
+    if scales.ndim != len(expected):
+        raise emit.error("the weights must have the array's shape, or its shape along 'axis'", "pass 'axis'")
+    complaint = "weights of shape {} do not fit an array of shape {}"
+    fits, kind = broadcasting.same_shape(scales.shape, expected), TypeError if axis == NONE else ValueError
+    broadcasting.require_shapes(emit, fits, complaint, scales.shape, values.shape, kind=kind)
+    if scales.ndim < values.ndim:
+        order = [axes.folded.index(each) if each in axes.folded else None for each in range(values.ndim)]
+        scales = lazy.of_array(subscripts.permuted(as_array(emit, scales), order))
+    common = promote(values.element, scales.element)
+    scales = cast(emit, scales, common if values.element.kind == "f" else promote(common, FLOAT64))
+    total = fold(emit, scales, "+", *axes)
+    emit.require(all_true(emit, total), ZeroDivisionError, "weights sum to zero, can't be normalized")
+    return ufuncs.apply(
+        np.divide, emit, reduce(np.add, emit, ufuncs.apply(np.multiply, emit, values, scales), axis), total
+    )
+
+
+@on_arrays(np.median)
+def _median(emit: Emitter, a: Operand, axis: Operand = NONE) -> Expr:
+    rows = shapes.ravel(emit, a) if axis == NONE else shapes.move_axis(emit, a, axis, Const(-1))
+    return emit.compute(compositions.median_of_rows, rows)
+
+
+def _without_nans(emit: Emitter, a: Operand) -> Lazy:
+    return lifted(emit, lambda _, x: select(x.equals(x), x, 0), as_lazy(emit, a))
+
+
+@on_arrays(np.nansum)
+def _nan_sum(emit: Emitter, a: Operand, axis: Operand = NONE, *, keepdims: Operand = FALSE) -> Operand:
+    return reduce(np.add, emit, _without_nans(emit, a), axis, keepdims=keepdims)
+
+
+@on_arrays(np.nanmean)
+def _nan_mean(emit: Emitter, a: Operand, axis: Operand = NONE, *, keepdims: Operand = FALSE) -> Operand:
+    values = reusable(emit, _as_floats(emit, a))
+    counts = reduce(np.add, emit, ufuncs.apply(np.equal, emit, values, values), axis, keepdims=keepdims)
+    totals = _nan_sum(emit, values, axis, keepdims=keepdims)
+    return broadcasting.elementwise(emit, lambda emit, total, count: _divided_by(count)(emit, total), totals, counts)
