@@ -90,7 +90,7 @@ def test_rounded_results(code):
 @each("""
     a ** b
     np.bitwise_xor.reduce(a, axis=1), np.round(v, -1), v.std()
-    np.bincount(abs(k)), np.bincount(k % 5, weights=k, minlength=n)
+    np.bincount(abs(k)), np.bincount(np.append(k % 5, 1), weights=np.append(k, n), minlength=n)
 """)
 def test_integers(code):
     agrees(code, INTEGERS, rtol=1e-12, are_tame=True)
@@ -143,8 +143,8 @@ def test_selection_and_construction(code):
 
 
 @each("""
-    a.reshape(-1)[:3] = 1;
-    c.reshape(c.shape[0], 1, -1)[..., :2] = 1;
+    np.expand_dims(a, 2).reshape(-1)[:3] = 1;
+    c[..., None].reshape(c.shape[0], 1, -1)[..., :2] = 1;
     a.T.reshape(a.shape[1], -1, 1)[:1] = 1;
     a.ravel()[:3] = 1; v.ravel()[:1] = 1; b.flatten()[:] = 1;
     np.asarray(a)[:1] = 1; np.array(b)[:1] = 1; v.astype(v.dtype)[:1] = 1; np.ascontiguousarray(w)[:1] = 1;

@@ -100,6 +100,16 @@ def test_a_read_only_array_is_never_written(statement):
         define(f"def f(a): {statement}")(a)
 
 
+def test_a_reshaped_array_is_written_through_or_the_write_is_refused():
+    write, read = (define(f"def f(a): flat = a.reshape(-1); {rest}") for rest in ("flat[1] = 7", "return flat[1]"))
+    for view in (numbers(4, 3), numbers(4, 1), numbers(4, 3)[:, 1:], numbers(4, 3)[1:2, 1:]):
+        check(write, view)
+    column = numbers(4, 3)[:, :1]
+    check(read, column)
+    with pytest.raises(ValueError, match="reshaped column"):
+        write(column)
+
+
 def test_a_python_int_must_fit_the_elements():
     f = define("def f(a, n): return a + n")
     for size in (0, 3):

@@ -263,6 +263,8 @@ def _square(emit: Emitter, x: Value, /) -> Expr:
 @implements(np.sign)
 def _sign(emit: Emitter, x: Value, /) -> Expr:
     number = emit.once(_strong(emit.number(x, "the argument")))
+    if number.type.kind == "b":
+        raise emit.error("a NumPy boolean has no sign", "convert it to an integer")
     sign = convert(number > 0, number.type) - convert(number < 0, number.type)
     return select(number.differs(number), number, sign)
 

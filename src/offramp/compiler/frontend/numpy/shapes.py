@@ -15,10 +15,17 @@ from offramp.compiler.frontend.numpy.lazy import Operand, Shape
 from offramp.compiler.frontend.numpy.table import element_type, items_of, known_axes, known_axis, on_arrays
 from offramp.compiler.frontend.subscripts import WHOLE, Slice, dense_view, permuted
 from offramp.compiler.frontend.values import NONE, Value, leaves
+from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import all_of, quotient
 from offramp.compiler.ir.types import BOOL, FLOAT, INT
 from offramp.compiler.ir.values import ONE, ZERO, Const, Expr, convert, op, select, shape, strides
 from offramp.devlib.numpy import layouts
+
+# The error of a check whose one value is an array, and which `passes.views` drops unless that array is written.
+IF_WRITTEN = ir.Message(
+    ValueError,
+    "cannot write through a reshaped column whose elements lie apart: drop its last axis first, with [..., 0]",
+)
 
 on_arrays(np.shape)(lambda emit, a: as_lazy(emit, a).shape)
 on_arrays(np.ndim)(lambda emit, a: Const(as_lazy(emit, a).ndim))
@@ -41,16 +48,17 @@ def _reshaped(emit: Emitter, a: Operand, sizes: Shape, must_be_dense: bool = Fal
     if values.array is None:
         return dense_view(emit, nests.computed(emit, values, range(values.ndim)), sizes)
     array = values.array
-    fits, *steps = leaves(emit.call(layouts.reshaped_strides, array, sizes))
+    is_view, *steps = leaves(emit.call(layouts.reshaped_strides, array, sizes))
     # The result's type says whether its last axis is contiguous, whichever way the test at run time goes.
     has_unit = bool(sizes) and (must_be_dense or array.array.unit_axis == values.ndim - 1)
-    if has_unit:
-        fits &= steps[-1].equals(array.scalar.size)
+    fits = is_view & steps[-1].equals(array.scalar.size) if has_unit else is_view
     axes = list(zip(sizes, steps, strict=True))
     result = emit.variable(subscripts.rearranged(emit, array, ZERO, axes, len(sizes) - 1 if has_unit else None))
     with emit.when(~fits):
         copy = stores.duplicate(emit, array, range(values.ndim))
         emit.assign(result, convert(dense_view(emit, copy, sizes), result.type))
+        if has_unit and emit.checks and not must_be_dense:
+            emit.check(~is_view, IF_WRITTEN, result)
     return subscripts.resized(result, sizes)
 
 
