@@ -5,9 +5,16 @@ A GPU uses its hardware's barrier and shuffles where it can, and these where it 
 
 from offramp.core.layouts import CANCELLED, NO_FAILURE, RUNNING, Team
 from offramp.core.native import Address, Pointer, native
-from offramp.core.primitives import arch, atomic_load, atomic_store, compare_exchange, context, thread_index
-from offramp.core.targets import WARP_SIZE
-from offramp.devlib import tasks
+from offramp.core.primitives import (
+    arch,
+    atomic_load,
+    atomic_store,
+    compare_exchange,
+    context,
+    trailing_zeros,
+    warp_barrier,
+)
+from offramp.devlib import tasks, warp
 from offramp.devlib.contexts import has_failed
 from offramp.devlib.waiting import add_in_order, back_off, order
 
@@ -84,9 +91,22 @@ def published(own_offer: Address) -> Address:
 
 
 @native(inline=True)
-def lane_turns() -> tuple[int, int]:
-    """How many turns there are, and which is this thread's."""
-    return (WARP_SIZE, int(thread_index()) % WARP_SIZE) if arch() else (1, 0)
+def contenders() -> int:
+    """A bit for each lane that has come here with this one."""
+    return int(warp.activemask()) if arch() else 1
+
+
+@native(inline=True)
+def is_next(remaining: int) -> bool:
+    return arch() == 0 or trailing_zeros(remaining) == warp.lane_id()
+
+
+@native(inline=True)
+def after_turn(lanes: int, remaining: int) -> int:
+    """No lane goes for the lock until the one before it is out."""
+    if arch():
+        warp_barrier(lanes)
+    return remaining & remaining - 1
 
 
 @native(inline=True)

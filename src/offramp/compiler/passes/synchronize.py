@@ -3,13 +3,12 @@
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.functions import library_emitter
 from offramp.compiler.frontend.pointers import pointer_to
-from offramp.compiler.frontend.values import leaves
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import element_address
 from offramp.compiler.ir.liveness import inputs
-from offramp.compiler.ir.types import BOOL, INT, INT8, Array, Pointer, Scalar
-from offramp.compiler.ir.values import ZERO, Const, Expr, Op, Var, convert, op, uncast
+from offramp.compiler.ir.types import INT8, Array, Pointer, Scalar
+from offramp.compiler.ir.values import FALSE, Const, Expr, Op, Var, convert, op, uncast
 from offramp.compiler.passes.trace import Trace
 from offramp.core.errors import CompileError
 from offramp.core.layouts import MAX_CRITICAL_NAMES
@@ -43,14 +42,16 @@ class Synchronizer:
             raise CompileError(
                 f"more than {MAX_CRITICAL_NAMES} names of 'critical' are in use", section.span, "use locks"
             )
-        word, turn, failed = emit.compute(team.critical_lock, Const(number)), Var(INT), Var(BOOL)
-        turns, own_turn = leaves(emit.call(team.lane_turns))
-        with emit.into([]) as each, emit.when(turn.equals(own_turn)):
-            emit.call(waiting.lock, word)
-            emit.emit(ir.Guard(failed, section.body))
-            emit.call(waiting.unlock, word)
-            emit.check(~failed, None)
-        emit.emit(ir.For(turn, ZERO, turns, each, is_fallback=True))
+        word, lanes = emit.compute(team.critical_lock, Const(number)), emit.compute(team.contenders)
+        remaining, failed = emit.variable(lanes), emit.variable(FALSE)
+        with emit.loop() as done:
+            with emit.when(emit.compute(team.is_next, remaining)):
+                emit.call(waiting.lock, word)
+                emit.emit(ir.Guard(failed, section.body))
+                emit.call(waiting.unlock, word)
+            emit.assign(remaining, emit.compute(team.after_turn, lanes, remaining))
+            emit.exit_if(remaining.equals(0), done)
+        emit.check(~failed, None)
 
 
 def _atomic(emit: Emitter, atomic: ir.Atomic) -> None:

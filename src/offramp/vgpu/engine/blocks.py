@@ -61,7 +61,7 @@ def _start_warp(warp: Warp) -> None:
     launch, path = warp.launch, warp.paths
     warp.live = (1 << min(launch.block_size - warp.first_thread, LANES)) - 1
     warp.has_undefined = 0
-    warp.spinning = False
+    warp.spinning, warp.keeps_running = False, 0
     for lane in range(LANES):
         warp.stack_tops[lane] = launch.stack_size
     for slot in range(POLL_SLOTS):

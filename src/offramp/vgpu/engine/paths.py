@@ -75,8 +75,14 @@ def choose(warp: Warp) -> Path:
     best = reinterpret(Path, 0)
     for index in range(warp.path_count):
         path = warp.paths + index
+        if path.status == Status.READY and path.lanes & warp.keeps_running:
+            warp.keeps_running = path.lanes
+            return path
         if path.status == Status.READY and (not best or _is_behind(path, best)):
             best = path
+    # With one program counter, a warp leaves a path only to rejoin another, or because it waits.
+    if best and not (warp.launch.independent or warp.launch.rejoins):
+        warp.keeps_running = best.lanes
     if best and warp.path_count > 1 and warp.launch.rejoins:
         best = rejoin(warp, best)
         for index in range(warp.path_count):

@@ -122,6 +122,7 @@ class Warp(Struct):
     stack_tops: Annotated[Pointer[int], LANES]
     next_request: "Warp"
 
+    keeps_running: int  # lanes whose path goes first
     # Spinning
     polled: Annotated[Pointer[int], POLL_SLOTS]  # addresses that atomic accesses left unchanged
     spinning: bool
