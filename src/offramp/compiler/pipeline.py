@@ -223,7 +223,7 @@ _UNIT_ENTRY = "entry"
 
 
 @functools.cache
-def _fingerprint() -> str:
+def fingerprint() -> str:
     """Changes with the compiler or the library."""
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
@@ -237,7 +237,7 @@ def _load_unit(name: str, function: Callable[[], ir.Function], lanes: int = 0) -
         return compilation.machine.object_code(text.replace(f"@{entry}(", f"@{_UNIT_ENTRY}("))
 
     is_ours = name.startswith("offramp.")
-    return llvm.Library(cache.cached(f"{_fingerprint()} {name} {lanes}", make) if is_ours else make(), [_UNIT_ENTRY])
+    return llvm.Library(cache.cached(f"{fingerprint()} {name} {lanes}", make) if is_ours else make(), [_UNIT_ENTRY])
 
 
 @functools.cache
@@ -250,6 +250,14 @@ def _native_unit(function: Callable[..., Any]) -> llvm.Library:
     return _load_unit(
         f"{function.__module__}.{function.__qualname__}", lambda: annotated_instance(library_emitter(), function)
     )
+
+
+def native_module(function: Callable[..., Any], machine: llvm.Machine) -> ModuleText:
+    """A library function and all that it calls, as a module that needs only the C library."""
+    with lock:
+        compilation = HostCompilation()
+        compilation.machine = machine
+        return compilation.library_module(annotated_instance(library_emitter(), function), 0)
 
 
 def native_address(function: Callable[..., Any]) -> int:
