@@ -69,9 +69,8 @@ class CudaGpu(Accelerator):
         self._context = _call("cuDevicePrimaryCtxRetain", self._device)
 
     def _attribute(self, name: str) -> int:
-        return int(
-            _call("cuDeviceGetAttribute", _driver().CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], self._device)
-        )
+        attribute = getattr(_driver().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(_call("cuDeviceGetAttribute", attribute, self._device))
 
     def _in_context(self, name: str, *arguments: Any) -> Any:
         if os.getpid() != self._process:
@@ -83,7 +82,7 @@ class CudaGpu(Accelerator):
             _driver().cuCtxPopCurrent()
 
     def allocate(self, size: int) -> int:
-        return int(self._in_context("cuMemAlloc", size))
+        return int(self._in_context("cuMemAlloc", max(size, 1)))  # the driver refuses 0
 
     def free(self, address: int) -> None:
         self._in_context("cuMemFree", address)
@@ -103,7 +102,7 @@ class CudaGpu(Accelerator):
         return self._in_context("cuModuleGetFunction", module, name.encode())
 
     def _raise_limit(self, name: str, size: int) -> None:
-        limit = _driver().CUlimit[f"CU_LIMIT_{name}"]
+        limit = getattr(_driver().CUlimit, f"CU_LIMIT_{name}")
         if self._in_context("cuCtxGetLimit", limit) < size:
             # The heap cannot grow once a kernel has used it. Running out of it is then a MemoryError.
             with contextlib.suppress(DeviceError):
