@@ -4,16 +4,17 @@ import contextlib
 import gc
 import operator
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from offramp.core.errors import did_you_mean
 from offramp.core.targets import Gpu
 from offramp.vgpu.arguments import Arguments
-from offramp.vgpu.launch import Counters, Describe, Run
+from offramp.vgpu.launch import Counters, Describe, KernelNeeds, Run
 from offramp.vgpu.loader.program import Program
-from offramp.vgpu.memory import DeviceMemory
+from offramp.vgpu.memory import DeviceMemory, Extent
 from offramp.vgpu.ptx.reader import read
 from offramp.vgpu.ptx.syntax import Function
+from offramp.vgpu.services import Host
 from offramp.vgpu.settings import Settings, Size
 
 _loading = threading.Lock()  # loads share their handlers, so they take turns
@@ -47,9 +48,12 @@ class VirtualGpu:
         rejoin: bool = True,
         memory: int = 8 << 30,
         multiprocessors: int = 32,
+        first_address: int = 0,
+        host: Host | None = None,
     ) -> None:
         self.settings = Settings(Gpu.named(arch), checks, operator.index(seed), rejoin, operator.index(multiprocessors))
-        self._memory = DeviceMemory(memory)
+        self._memory = DeviceMemory(memory, first_address)
+        self._host = host or Host()
         self._running = threading.RLock()
 
     @property
@@ -59,6 +63,14 @@ class VirtualGpu:
     def allocate(self, nbytes: int) -> int:
         """The address, a multiple of 256, of memory that nothing has written. DeviceError if there is no room."""
         return self._memory.allocate(nbytes)
+
+    def attach(self, address: int, memory: memoryview) -> None:
+        """Lets kernels use the host's memory, as it changes, at a host address. `free` undoes this."""
+        self._memory.attach(address, memory)
+
+    def extent(self, address: int) -> Extent | None:
+        """The allocation that holds an address."""
+        return self._memory.extent(address)
 
     def free(self, address: int) -> None:
         self._memory.free(address)
@@ -92,6 +104,14 @@ class Module:
     def kernels(self) -> list[str]:
         return list(self._program.kernels)
 
+    def needs(self, name: str) -> KernelNeeds:
+        return KernelNeeds.of(self._program, self._kernel(name))
+
+    def variable(self, name: str) -> Extent | None:
+        """Where a global or constant variable is."""
+        addresses = self._program.symbols.addresses.items()
+        return next((Extent(start, each.size, False) for each, start in addresses if each.name == name), None)
+
     def launch(self, name: str, grid: Size, block: Size, *args: object, shared: int = 0) -> Counters:
         """Runs a kernel. A NumPy array goes as a pointer and is copied in and back; a NumPy scalar goes by value."""
         arguments = Arguments(self._kernel(name), args)
@@ -102,14 +122,24 @@ class Module:
         self, name: str, grid: Size, block: Size, parameters: bytes, shared: int = 0, describe: Describe | None = None
     ) -> Counters:
         """Runs a kernel with a packed parameter block. `describe` may name an address for a report."""
+        return self.prepare(name, grid, block, parameters, shared, describe)()
+
+    def prepare(
+        self, name: str, grid: Size, block: Size, parameters: bytes, shared: int = 0, describe: Describe | None = None
+    ) -> Callable[[], Counters]:
+        """As `launch_raw`, but only checks the launch. Calling the result runs it."""
         kernel = self._kernel(name)
         size = self._program.body(kernel).lowering.operands.parameter_bytes
         if len(parameters) < size:
             raise ValueError(f"kernel '{name}' takes {size} bytes of parameters, not {len(parameters)}")
         run = Run(self._program, self.gpu.settings, kernel, grid, block, shared)
-        with self.gpu._running:
-            self.counters = counters = run.execute(bytes(parameters[:size]), describe)
-        return counters
+
+        def execute() -> Counters:
+            with self.gpu._running:
+                self.counters = counters = run.execute(bytes(parameters[:size]), self.gpu._host, describe)
+            return counters
+
+        return execute
 
     def _kernel(self, name: str) -> Function:
         if name not in self._program.kernels:

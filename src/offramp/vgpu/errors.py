@@ -24,6 +24,8 @@ class Fault(DeviceError):
     `kind` is "out-of-bounds", "misaligned", "uninitialized", "race", "divergence", "deadlock" or "trap".
     """
 
+    is_assertion = False  # a trap that a failed `assert` caused
+
     def __init__(self, kind: str, report: str) -> None:
         super().__init__(report)
         self.kind = kind

@@ -11,7 +11,7 @@ import operator
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from offramp.vgpu.loader.frames import aligned
 from offramp.vgpu.loader.program import Program
 from offramp.vgpu.ptx.syntax import Function
 from offramp.vgpu.report import Reporter
-from offramp.vgpu.services import answer_requests
+from offramp.vgpu.services import Host, answer_requests
 from offramp.vgpu.settings import (
     MAX_BLOCK,
     MAX_GRID,
@@ -67,6 +67,28 @@ class Counters:
         return self.thread_instructions / (LANES * self.warp_instructions)
 
 
+class KernelNeeds(NamedTuple):
+    """What a kernel asks of any launch."""
+
+    parameters: list[tuple[int, int]]  # their offsets and sizes
+    shared: int  # bytes for each block, beside those of the launch
+    local: int  # bytes for each thread
+    max_threads: int
+    sm: int
+
+    @staticmethod
+    def of(program: Program, kernel: Function) -> "KernelNeeds":
+        operands = program.body(kernel).lowering.operands
+        bounds = kernel.tuning.get(".reqntid") or kernel.tuning.get(".maxntid", [MAX_BLOCK_SIZE])
+        return KernelNeeds(
+            [(offset, parameter.size) for parameter, offset in operands.kernel_parameters.items()],
+            sum(variable.size for variable in program.shared_variables(kernel).values() if variable.is_defined),
+            operands.layout.local_bytes,
+            min(math.prod(bounds), MAX_BLOCK_SIZE),
+            operands.unit.target.sm,
+        )
+
+
 class Run:
     def __init__(
         self, program: Program, settings: Settings, kernel: Function, grid: Size, block: Size, shared: int
@@ -80,18 +102,17 @@ class Run:
         self.warps = math.ceil(self.threads / LANES)
         self.shared_sizes = {slot: variable.size for slot, variable in program.shared_variables(kernel).items()}
         self.shared_sizes[DYNAMIC_SLOT] = self.dynamic_shared = operator.index(shared)
-        self.static_shared = sum(self.shared_sizes.values()) - self.dynamic_shared
+        _, self.static_shared, self.local_bytes, self.max_threads, _ = KernelNeeds.of(program, kernel)
         if any(name.startswith(special.RESERVED_SHARED) for name in program.special_rows):
             self.shared_sizes[RESERVED_SLOT] = special.RESERVED_SHARED_SIZE
-        self.local_bytes = program.body(kernel).lowering.operands.layout.local_bytes
         self._check_sizes()
         self._kept: list[Any] = []
 
     def _check_sizes(self) -> None:
-        tuning = self.kernel.tuning
-        most_threads = min(math.prod(tuning.get(".maxntid", [MAX_BLOCK_SIZE])), MAX_BLOCK_SIZE)
+        if (required := self.kernel.tuning.get(".reqntid")) and (*required, 1, 1)[:3] != self.block:
+            raise ValueError(f"kernel '{self.kernel.name}' requires blocks of {tuple(required)}, not {self.block}")
         limits = {
-            "threads in a block": (self.threads, most_threads),
+            "threads in a block": (self.threads, self.max_threads),
             "blocks": (math.prod(self.grid), MAX_BLOCKS),
             "bytes of static shared memory": (self.static_shared, MAX_STATIC_SHARED),
             "bytes of dynamic shared memory": (self.dynamic_shared, self.settings.max_shared - self.static_shared),
@@ -100,10 +121,8 @@ class Run:
         for what, (count, limit) in limits.items():
             if not 0 <= count <= limit:
                 raise ValueError(f"kernel '{self.kernel.name}' can have up to {limit} {what}, not {count}")
-        if (required := tuning.get(".reqntid")) and (*required, 1, 1)[:3] != self.block:
-            raise ValueError(f"kernel '{self.kernel.name}' requires blocks of {tuple(required)}, not {self.block}")
 
-    def execute(self, parameters: bytes, describe: Describe | None) -> Counters:
+    def execute(self, parameters: bytes, host: Host, describe: Describe | None) -> Counters:
         memory, finding, tally = self.program.symbols.memory, as_ctypes(Finding)(), as_ctypes(Tally)()
         launch = self._record(parameters)
         launch.finding, launch.tally = ctypes.addressof(finding), ctypes.addressof(tally)
@@ -111,10 +130,11 @@ class Run:
         watchdog, grace, has_more = Watchdog(self.program, launch, tally), GRACE, True
         try:
             while has_more:
+                host.poll()
                 with memory.held():
                     has_more = compiled(scheduler.run)(ctypes.addressof(launch), SLICE)
                 if finding.problem != Problem.UNINITIALIZED:  # a kernel that runs on after that gets no answers
-                    answer_requests(launch, memory, reporter)
+                    answer_requests(launch, host, memory, reporter)
                 if finding.problem:
                     grace -= 1
                     if not has_more or not grace or launch.first_request:

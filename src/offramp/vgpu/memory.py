@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from offramp.core.errors import DeviceError
 from offramp.core.native import as_ctypes
 from offramp.vgpu.engine import regions
-from offramp.vgpu.engine.code import Space
+from offramp.vgpu.engine.code import WINDOW_BITS, Space
 from offramp.vgpu.engine.entry import compiled
 from offramp.vgpu.engine.state import REMEMBERED_FREES, Memory, Region
 from offramp.vgpu.inspection import array, view
@@ -30,8 +30,9 @@ class Extent(NamedTuple):
 
 
 class DeviceMemory:
-    def __init__(self, capacity: int) -> None:
-        self._record = as_ctypes(Memory)(available=capacity)
+    def __init__(self, capacity: int, first_address: int) -> None:
+        self._record = as_ctypes(Memory)(available=capacity, next_address=first_address)
+        self._attached: dict[int, Any] = {}
         self._lock = threading.RLock()
         self._abandoned: deque[int] = deque()
         self.address = ctypes.addressof(self._record)
@@ -66,12 +67,27 @@ class DeviceMemory:
                 raise DeviceError(f"out of memory: the virtual GPU has {self.available:,} bytes free, not {nbytes:,}")
             return int(view(Region, region).start)
 
+    def attach(self, address: int, memory: memoryview) -> None:
+        content = (ctypes.c_char * memory.nbytes).from_buffer(memory)
+        with self.held():
+            if not 0 < address < 1 << WINDOW_BITS or self.extent(address):
+                raise ValueError(f"{address:#x} is not a free address on the host")
+            if not compiled(regions.attach)(self.address, address, ctypes.addressof(content), memory.nbytes):
+                raise MemoryError
+            self._attached[address] = content
+
+    def extent(self, address: int) -> Extent | None:
+        with self.held():
+            region = self.region_at(address) if 0 <= address < 2**63 else None
+            return Extent(region.start, region.size, False) if region else None
+
     def free(self, address: int) -> None:
         with self.held():
             region = self._find(address, 0)
             if view(Region, region).start != address:
                 raise DeviceError(f"cannot free {address:#x}, which is not the start of an allocation")
             compiled(regions.release)(self.address, region)
+            self._attached.pop(address, None)
 
     def write(self, address: int, host_address: int, nbytes: int) -> None:
         with self._bytes(address, nbytes, writes=True) as place:

@@ -19,11 +19,21 @@ from offramp.vgpu.report import Reporter
 _OPERANDS = 6  # of `vgpu_host`: the result, the service and four arguments
 
 
+class Host:
+    """What a running kernel sees of the program that launched it."""
+
+    def print(self, text: str) -> None:
+        sys.stdout.write(text)
+
+    def poll(self) -> None:
+        """Called every few milliseconds. An exception from it ends the launch."""
+
+
 class _Request:
     """One lane's request, and the memory that it can see."""
 
-    def __init__(self, launch: Any, memory: DeviceMemory, reporter: Reporter, warp: Any, path: Any, lane: int) -> None:
-        self.launch, self.memory, self.warp, self.lane = launch, memory, warp, lane
+    def __init__(self, host: Host, memory: DeviceMemory, reporter: Reporter, warp: Any, path: Any, lane: int) -> None:
+        self.host, self.launch, self.memory, self.warp, self.lane = host, reporter.launch, memory, warp, lane
         self.fault = functools.partial(reporter.at_path, warp, path, lane)
 
     def _span(self, address: int) -> tuple[int, int]:
@@ -55,19 +65,21 @@ class _Request:
 
 def _print(request: _Request, template: int, arguments: int, *_: int) -> int:
     formatter = Formatter(arguments, request.read, request.string)
-    sys.stdout.write(formatter.format(request.string(template)))
+    request.host.print(formatter.format(request.string(template)))
     return formatter.count
 
 
 def _fail_assertion(request: _Request, text: int, file: int, line: int, function: int) -> int:
     place = f"{request.string(file)}, line {line}, in {request.string(function)}"
-    raise request.fault("trap", f"the assertion `{request.string(text)}` failed ({place})")
+    fault = request.fault("trap", f"the assertion `{request.string(text)}` failed ({place})")
+    fault.is_assertion = True
+    raise fault
 
 
 _SERVICES: dict[int, Callable[..., int]] = {library.PRINT: _print, library.FAIL_ASSERTION: _fail_assertion}
 
 
-def answer_requests(launch: Any, memory: DeviceMemory, reporter: Reporter) -> None:
+def answer_requests(launch: Any, host: Host, memory: DeviceMemory, reporter: Reporter) -> None:
     """Carries out the `vgpu_host` instructions that lanes are waiting at."""
     with memory.held():
         for warp in inspection.linked(Warp, launch.first_request, "next_request"):
@@ -78,4 +90,4 @@ def answer_requests(launch: Any, memory: DeviceMemory, reporter: Reporter) -> No
                 results, *sources = (inspection.array(np.uint64, place, LANES) for place in places)
                 for lane in inspection.members(path.lanes):
                     service, *arguments = (source[lane] for source in sources)
-                    results[lane] = _SERVICES[service](_Request(launch, memory, reporter, warp, path, lane), *arguments)
+                    results[lane] = _SERVICES[service](_Request(host, memory, reporter, warp, path, lane), *arguments)

@@ -44,9 +44,13 @@ class Settings:
     def max_shared(self) -> int:
         return _SHARED_KIB[max(sm for sm in _SHARED_KIB if sm <= self.gpu.sm)] << 10
 
+    @property
+    def multiprocessor_shared(self) -> int:
+        return max(self.max_shared, 96 << 10)
+
     def resident_blocks(self, threads: int, shared: int) -> int:
         """How many blocks of a kernel can run at once."""
-        by_shared = max(self.max_shared, 96 << 10) // max(shared, 1)
+        by_shared = self.multiprocessor_shared // max(shared, 1)
         return self.multiprocessors * min(RESIDENT_BLOCKS, RESIDENT_WARPS // math.ceil(threads / WARP_SIZE), by_shared)
 
 

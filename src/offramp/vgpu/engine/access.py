@@ -10,7 +10,7 @@ from offramp.vgpu.engine import races
 from offramp.vgpu.engine.code import ALL_LANES, LANES, SHARED_SLOT_BITS, WINDOW_BITS, Action, Instruction, Space
 from offramp.vgpu.engine.findings import fail, note
 from offramp.vgpu.engine.paths import note_poll
-from offramp.vgpu.engine.regions import holds, is_written, mark_aligned, mark_written, position
+from offramp.vgpu.engine.regions import holds, is_on_host, is_written, mark_aligned, mark_written, position
 from offramp.vgpu.engine.state import Frame, Problem, Region, Warp
 from offramp.vgpu.engine.traffic import bank_conflicts, sectors
 from offramp.vgpu.engine.transfer import load, store, update
@@ -119,6 +119,7 @@ def _access_region(warp: Warp, region: Region, lanes: int, size: int) -> None:
     shift = reinterpret(int, region.data) - region.start
     if region.space == Space.GLOBAL:
         launch.tally.global_sectors += sectors(warp, lanes)
+        launch.progress += int(is_on_host(region))  # the host may yet change what a thread is waiting for
     elif region.space == Space.SHARED:
         launch.tally.bank_conflicts += bank_conflicts(warp, lanes, size)
     else:

@@ -10,12 +10,12 @@ from offramp.compiler.pipeline import native_address
 from offramp.core.native import Address, Pointer, native
 from offramp.core.primitives import function_address
 from offramp.vgpu.engine.access import access
-from offramp.vgpu.engine.regions import allocate, find, mark_written, release, release_all
+from offramp.vgpu.engine.regions import allocate, attach, find, mark_written, release, release_all
 from offramp.vgpu.engine.scheduler import run
 from offramp.vgpu.engine.storage import give_back
 from offramp.vgpu.engine.undefined import track
 
-_EXPORTS = (access, track, run, give_back, allocate, find, mark_written, release, release_all)
+_EXPORTS = (access, track, run, give_back, allocate, find, mark_written, release, release_all, attach)
 
 
 @native
@@ -29,6 +29,7 @@ def _export(table: Pointer[Address]) -> None:
     table[6] = function_address(mark_written)
     table[7] = function_address(release)
     table[8] = function_address(release_all)
+    table[9] = function_address(attach)
 
 
 @functools.cache

@@ -28,18 +28,46 @@ def bitmap_size(size: int) -> int:
     return (size >> 6) * 8 + 8
 
 
+@native(inline=True)
+def is_on_host(region: Region) -> bool:
+    """Host memory keeps its own addresses, which are below all the windows."""
+    return region.start >> WINDOW_BITS == 0
+
+
+@native
+def _make_room(memory: Memory) -> bool:
+    """For one more region."""
+    if memory.count == memory.room:
+        grown = realloc(reinterpret(Address, memory.regions), 8 * (2 * memory.room + 64))
+        if not grown:
+            return False
+        memory.regions = reinterpret(Regions, grown)
+        memory.room = 2 * memory.room + 64
+    return True
+
+
+@native
+def attach(memory: Memory, start: int, data: Address, size: int) -> bool:
+    """Adds memory that belongs to the host. All of it counts as written, since the host's writes are not seen."""
+    region = reinterpret(Region, calloc(1, sizeof(Region))) if _make_room(memory) else reinterpret(Region, 0)
+    if not region:
+        return False
+    region.start, region.size, region.space, region.data = start, size, Space.GLOBAL, data
+    index = memory.count
+    while index and memory.regions[index - 1].start > start:
+        memory.regions[index] = memory.regions[index - 1]
+        index -= 1
+    memory.regions[index] = region
+    memory.count += 1
+    return True
+
+
 @native
 def allocate(memory: Memory, size: int, space: int, from_heap: bool) -> Region:
     """A new allocation that nothing has written, or null if there is no room."""
     none = reinterpret(Region, 0)
-    if size < 0 or size > memory.available or memory.next_address > LAST_ADDRESS:
+    if size < 0 or size > memory.available or memory.next_address > LAST_ADDRESS or not _make_room(memory):
         return none
-    if memory.count == memory.room:
-        grown = realloc(reinterpret(Address, memory.regions), 8 * (2 * memory.room + 64))
-        if not grown:
-            return none
-        memory.regions = reinterpret(Regions, grown)
-        memory.room = 2 * memory.room + 64
     region = reinterpret(Region, calloc(1, sizeof(Region) + bitmap_size(size)))
     data = malloc(size + 1)
     if not region or not data:
@@ -101,8 +129,9 @@ def release(memory: Memory, region: Region) -> None:
     memory.freed[slot] = region.start
     memory.freed[slot + 1] = region.size
     memory.frees += 1
-    memory.available += region.size
-    free(region.data)
+    if not is_on_host(region):
+        memory.available += region.size
+        free(region.data)
     free(reinterpret(Address, region))
 
 

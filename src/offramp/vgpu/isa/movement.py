@@ -113,7 +113,7 @@ def _convert_address(op: Spelling, a: Lanes) -> Lanes:
 
 def _is_in_space(op: Spelling, a: Lanes) -> Lanes:
     space, number = space_of(op), a >> WINDOW_BITS
-    return number.equals(space) if space < Space.GLOBAL else number >= Space.GLOBAL
+    return number.equals(space) if space < Space.GLOBAL else (number >= Space.GLOBAL) | number.equals(0)
 
 
 def _active_lanes(_: Spelling, everywhere: Lanes) -> Lanes:

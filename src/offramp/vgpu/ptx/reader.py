@@ -6,6 +6,7 @@ directives are read word by word.
 
 import math
 import re
+from dataclasses import replace
 
 from offramp.core.targets import Gpu
 from offramp.vgpu.errors import PTXError
@@ -37,6 +38,7 @@ _LINKAGES = (".visible", ".extern", ".weak", ".common")
 _SPACES = (".reg", ".param", ".local", ".shared", ".global", ".const")
 _TUNING = (".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".maxnreg", ".noreturn")
 _DEEPEST_SCOPE = 100
+_LARGEST_FAMILY = 4096
 _LARGEST_VARIABLE = 1 << 40
 
 
@@ -183,16 +185,21 @@ class _Reader:
     # Variables
 
     def declarations(self, space: str, linkage: str = "") -> list[tuple[Variable, int | None]]:
-        """The variables up to a semicolon, each with the count of `<count>` if it has one."""
+        """The variables up to a semicolon, each with the count of `<count>` if it is a family of registers."""
         found: list[tuple[Variable, int | None]] = []
         attributes = self.attributes()
         while not found or self.accept(","):
             variable, count = self.declarator(space, *attributes), None
             variable.linkage = linkage
-            if space == ".reg" and self.accept("<"):
+            if self.accept("<"):
                 count = self.number()
                 self.expect(">")
-            found.append((variable, count))
+            if count is None or space == ".reg":
+                found.append((variable, count))
+            elif 0 < count <= _LARGEST_FAMILY:  # unlike registers, these each need their own place from the start
+                found += [(replace(variable, name=f"{variable.name}{index}"), None) for index in range(count)]
+            else:
+                raise PTXError(f"a family of {space} variables has from 1 to {_LARGEST_FAMILY}")
         self.expect(";")
         return found
 
