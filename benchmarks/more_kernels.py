@@ -90,7 +90,7 @@ def count_primes(limit):
 def hash_chain(out, rounds):
     with omp("parallel for"):
         for i in range(len(out)):
-            h = i
+            h = i + 1
             for _ in range(rounds):
                 h = (h * 1103515245 + 12345) % 1_000_000_007
             out[i] = h
