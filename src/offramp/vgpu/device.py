@@ -10,9 +10,9 @@ from offramp.core.errors import did_you_mean
 from offramp.core.targets import Gpu
 from offramp.vgpu.arguments import Arguments
 from offramp.vgpu.launch import Counters, Describe, KernelNeeds, Run
+from offramp.vgpu.loader.gcc import read
 from offramp.vgpu.loader.program import Program
 from offramp.vgpu.memory import DeviceMemory, Extent
-from offramp.vgpu.ptx.reader import read
 from offramp.vgpu.ptx.syntax import Function
 from offramp.vgpu.services import Host
 from offramp.vgpu.settings import Settings, Size

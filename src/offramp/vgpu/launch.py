@@ -23,6 +23,7 @@ from offramp.vgpu.engine.entry import compiled
 from offramp.vgpu.engine.state import Finding, Launch, Problem, Region, Tally
 from offramp.vgpu.isa import special
 from offramp.vgpu.isa.movement import window
+from offramp.vgpu.loader import gcc
 from offramp.vgpu.loader.frames import aligned
 from offramp.vgpu.loader.program import Program
 from offramp.vgpu.ptx.syntax import Function
@@ -125,6 +126,7 @@ class Run:
     def execute(self, parameters: bytes, host: Host, describe: Describe | None) -> Counters:
         memory, finding, tally = self.program.symbols.memory, as_ctypes(Finding)(), as_ctypes(Tally)()
         launch = self._record(parameters)
+        self._excuse_soft_stacks(parameters)
         launch.finding, launch.tally = ctypes.addressof(finding), ctypes.addressof(tally)
         reporter = Reporter(self.program, self.kernel, launch, self.block, describe)
         watchdog, grace, has_more = Watchdog(self.program, launch, tally), GRACE, True
@@ -144,6 +146,12 @@ class Run:
         finally:
             compiled(storage.give_back)(ctypes.addressof(launch))
         return Counters(**{name: getattr(tally, name) for name in fields(Tally)})
+
+    def _excuse_soft_stacks(self, parameters: bytes) -> None:
+        """Like any other local memory, they may be read before they are written."""
+        for parameter, offset in self.program.body(self.kernel).lowering.operands.kernel_parameters.items():
+            if self.program.is_uniform and parameter.name == gcc.SOFT_STACKS:
+                self.program.symbols.memory.count_as_written(int.from_bytes(parameters[offset:][:8], "little"))
 
     def _keep(self, values: Any) -> int:
         self._kept.append(values)
@@ -178,6 +186,8 @@ class Run:
             independent=settings.gpu.sm >= INDEPENDENT_SM,
             rejoins=settings.rejoin,
             checks_races=settings.checks == "all",
+            is_from_gcc=program.is_from_gcc,
+            is_uniform=program.is_uniform,
             thread_shift=thread_shift,
             time_shift=time_shift,
             block_shift=max(shadow.RECORD_BITS - blocks.bit_length(), time_shift),

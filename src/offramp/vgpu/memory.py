@@ -103,6 +103,12 @@ class DeviceMemory:
             ctypes.memset(place, 0, nbytes)
             ctypes.memmove(place, content, min(len(content), nbytes))
 
+    def count_as_written(self, address: int) -> None:
+        """All of the allocation that holds an address, if any does."""
+        with self.held():
+            if extent := self.extent(address):
+                compiled(regions.mark_written)(self._find(extent.start, 0), 0, extent.size)
+
     def region_at(self, address: int) -> Any:
         """The `Region` that holds a byte, or None. It is good while the memory is held."""
         region = compiled(regions.find)(self.address, address, 1)

@@ -128,7 +128,7 @@ def _access_region(warp: Warp, region: Region, lanes: int, size: int) -> None:
         else:
             fail(warp, first, Problem.READ_ONLY, warp.addresses[first])
         return
-    if region.unwritten and action != Action.STORE:
+    if region.unwritten and action != Action.STORE and not instruction.mode.may_read_unwritten:
         _check_written(warp, region, lanes, size)
     changed, fresh = 0, 0
     if action == Action.LOAD:

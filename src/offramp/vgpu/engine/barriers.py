@@ -66,6 +66,7 @@ def _arrive(warp: Warp) -> None:
         barrier.first_instruction = instruction
     other = barrier.first_instruction
     must_be_same = expected == 0 and barrier.expected == 0 and instruction.mode.aligned and other.mode.aligned
+    must_be_same &= not warp.launch.is_uniform  # GCC's threads are whole warps, which each have barriers of their own
     every = warp.launch.warp_count
     if (must_be_same and instruction != other) or (expected or every) != (barrier.expected or every):
         warp.instruction = instruction

@@ -127,6 +127,7 @@ class Mode(Struct):
     floating: bool
     acquires: bool
     releases: bool
+    may_read_unwritten: bool
     aligned: bool  # all threads must execute this very instruction
     unmasked: bool  # an old warp operation, among whichever lanes are active
 

@@ -145,11 +145,11 @@ def _receive(warp: Warp, lane: int, audience: int) -> None:
 
 
 @native(inline=True)
-def order_read(warp: Warp, lane: int, mode: Mode) -> None:
+def order_read(warp: Warp, lane: int, reach: int) -> None:
     """The effect of an atomic or volatile read."""
     if warp.launch.signals:
         _receive(warp, lane, warp.block.number)
-        if mode.reach == Reach.DEVICE:
+        if reach == Reach.DEVICE:
             _receive(warp, lane, EVERY_BLOCK)
 
 

@@ -6,13 +6,18 @@ furthest apart are kept, since no writer can be close to both.
 
 A write that leaves the value as it was counts as a read. It also agrees with the write before it, so that threads
 which all set a variable may each read it back: the write then no longer races with reads from their warp or block.
+
+GCC's OpenMP programs run each thread's scalar code on all the lanes of a warp. There, lanes that make one identical
+access count as one thread, which is the same thread as each of them. In all GCC's programs, any load may be an atomic
+one, so it learns what was published at its address and races only with plain writes.
 """
 
 from offramp.core.native import Pointer, native
+from offramp.core.primitives import trailing_zeros
 from offramp.vgpu.engine.clocks import knows, thread_number
 from offramp.vgpu.engine.code import LANES, Action, Reach, Space
 from offramp.vgpu.engine.findings import fail_with
-from offramp.vgpu.engine.ordering import clocks_of, order_fence, order_read, order_write
+from offramp.vgpu.engine.ordering import clocks_of, order_fence, order_lanes, order_read, order_write
 from offramp.vgpu.engine.shadow import (
     ATOMIC,
     BLOCK_AGREES,
@@ -21,6 +26,7 @@ from offramp.vgpu.engine.shadow import (
     RECORDS,
     SITE_SHIFT,
     WARP_AGREES,
+    WHOLE_WARP,
     WRITE,
     block_of,
     cell_at,
@@ -52,14 +58,11 @@ def check(warp: Warp, region: Region, lanes: int, changed: int, fresh: int) -> N
         return
     if mode.releases:
         order_fence(warp, lanes, mode.reach)
+    if launch.is_from_gcc:
+        _check_for_gcc(warp, region, lanes, changed, fresh)
+        return
     if mode.reach and (launch.signals or warp.has_clocks):
-        while lanes:  # one lane may be signalling to the next
-            lane, lanes = pop_lane(lanes)
-            if mode.acquires:
-                order_read(warp, lane, mode)
-            _check_fully(warp, region, lane_bit(lane), changed, fresh)
-            if mode.action != Action.LOAD:
-                order_write(warp, lane, mode, region.space == Space.SHARED)
+        _check_signals(warp, region, lanes, changed, fresh, 0)
         return
     size = mode.size * mode.count
     if not mode.reach and size >= 4:
@@ -70,7 +73,32 @@ def check(warp: Warp, region: Region, lanes: int, changed: int, fresh: int) -> N
         else:
             lanes = _read_plainly(warp, region, lanes, size >> 2)
     if lanes:
-        _check_fully(warp, region, lanes, changed, fresh)
+        _check_fully(warp, region, lanes, changed, fresh, 0)
+
+
+@native
+def _check_signals(warp: Warp, region: Region, lanes: int, changed: int, fresh: int, flags: int) -> None:
+    mode = warp.instruction.mode
+    while lanes:  # one lane may be signalling to the next
+        lane, lanes = pop_lane(lanes)
+        if mode.acquires:
+            order_read(warp, lane, mode.reach if mode.reach else Reach.DEVICE)
+        _check_fully(warp, region, lane_bit(lane), changed, fresh, flags)
+        if mode.reach and mode.action != Action.LOAD:
+            order_write(warp, lane, mode, region.space == Space.SHARED)
+
+
+@native
+def _check_for_gcc(warp: Warp, region: Region, lanes: int, changed: int, fresh: int) -> None:
+    """Lanes store one after another, so they stored one value if only the first changed memory."""
+    first = lanes & -lanes
+    if warp.launch.is_uniform and lanes == warp.live and warp.lowest == warp.highest and changed & ~first == 0:
+        known = clocks_of(warp, trailing_zeros(first))[View.KNOWN]
+        _check_signals(warp, region, first, changed, fresh, WHOLE_WARP)
+        if clocks_of(warp, trailing_zeros(first))[View.KNOWN] != known:
+            order_lanes(warp, lanes, False)
+    else:
+        _check_signals(warp, region, lanes, changed, fresh, 0)
 
 
 @native(inline=True)
@@ -178,9 +206,9 @@ def _enter_read(warp: Warp, viewpoint: Viewpoint, cell: Pointer[int], record: in
 
 
 @native
-def _check_fully(warp: Warp, region: Region, lanes: int, changed: int, fresh: int) -> None:
+def _check_fully(warp: Warp, region: Region, lanes: int, changed: int, fresh: int, flags: int) -> None:
     launch, mode, viewpoint = warp.launch, warp.instruction.mode, _viewpoint(warp)
-    size, stamp = mode.size * mode.count, _stamp(warp) | (ATOMIC if mode.reach else 0)
+    size, stamp = mode.size * mode.count, _stamp(warp) | flags | (ATOMIC if mode.reach else 0)
     touched = BYTES >> max(4 - size, 0)
     while lanes:
         lane, lanes = pop_lane(lanes)
@@ -199,7 +227,8 @@ def _enter(warp: Warp, lane: int, viewpoint: Viewpoint, cell: Pointer[int], reco
         worth = 0 if earlier == 0 else OTHER_BYTES
         if earlier & record & BYTES:
             distance = _distance(viewpoint, earlier, record)
-            if distance == 0 or (_has_finer_order(warp) and _is_ordered(warp, lane, earlier)):
+            is_own = distance == 0 or ((earlier | record) & WHOLE_WARP != 0 and _is_by_warp(warp, earlier))
+            if is_own or (_has_finer_order(warp) and _is_ordered(warp, lane, earlier)):
                 # Whatever would race with the earlier access also races with a later one that covers it.
                 is_covered = (earlier & ~record & (BYTES | WRITE)) | (record & ~earlier & ATOMIC) == 0
                 worth = 0 if is_covered else LAST_WRITE if earlier & WRITE else 1
@@ -221,12 +250,18 @@ def _enter(warp: Warp, lane: int, viewpoint: Viewpoint, cell: Pointer[int], reco
     cell[victim] = record
 
 
+@native(inline=True)
+def _is_by_warp(warp: Warp, record: int) -> bool:
+    launch = warp.launch
+    return block_of(launch, record) == warp.block.number and thread_of(launch, record) & -LANES == warp.first_thread
+
+
 @native
 def _is_ordered(warp: Warp, lane: int, earlier: int) -> bool:
     """Whether a warp sync, a partial barrier or a fence puts another thread's access before this lane's."""
     launch = warp.launch
     block, thread, time = block_of(launch, earlier), thread_of(launch, earlier), time_of(launch, earlier)
-    if block == warp.block.number and thread & -LANES == warp.first_thread and time < warp.synced:
+    if _is_by_warp(warp, earlier) and time < warp.synced:
         return True
     return knows(clocks_of(warp, lane)[View.KNOWN], thread_number(block, thread), time)
 
@@ -234,6 +269,8 @@ def _is_ordered(warp: Warp, lane: int, earlier: int) -> bool:
 @native(inline=True)
 def _are_both_atomic(warp: Warp, earlier: int, record: int) -> bool:
     """Each must also reach as far as the other's thread."""
+    if warp.launch.is_from_gcc:
+        return earlier & (WRITE | ATOMIC) != WRITE and record & (WRITE | ATOMIC) != WRITE
     if earlier & record & ATOMIC == 0:
         return False
     if block_of(warp.launch, earlier) == warp.block.number:

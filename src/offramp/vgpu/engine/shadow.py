@@ -17,7 +17,8 @@ WRITE = 1 << 4
 ATOMIC = 1 << 5
 WARP_AGREES = 1 << 6  # others of the writer's warp wrote the same value
 BLOCK_AGREES = 1 << 7
-SITE_SHIFT = 8
+WHOLE_WARP = 1 << 8  # the lanes made it together, as one thread
+SITE_SHIFT = 9
 RECORD_BITS = 63
 
 RECORDS = 4

@@ -248,6 +248,8 @@ class Launch(Struct):
     independent: bool  # lanes advance independently, as from sm_70
     rejoins: bool  # split lanes rejoin wherever they can
     checks_races: bool
+    is_from_gcc: bool
+    is_uniform: bool  # scalar code runs on all lanes at once
     thread_shift: int  # where the fields of a race record start
     time_shift: int
     block_shift: int

@@ -14,7 +14,7 @@ from offramp.core.targets import Gpu
 from offramp.vgpu.engine.code import INDEPENDENT_SM, MAX_OPERANDS, Action, Instruction, Mode, Reach, Routine
 from offramp.vgpu.errors import PTXError
 from offramp.vgpu.isa import special
-from offramp.vgpu.loader import dataflow, flow
+from offramp.vgpu.loader import dataflow, flow, gcc
 from offramp.vgpu.loader.library import library
 from offramp.vgpu.loader.lowering import Lowering
 from offramp.vgpu.loader.operations import BasicBlock, Operation, Pool
@@ -50,6 +50,9 @@ class Body:
 class Program:
     def __init__(self, units: Sequence[Unit], gpu: Gpu, memory: DeviceMemory, seed: int) -> None:
         self.pool = Pool()
+        self._amended: dict[tuple[object, ...], int] = {}
+        self.is_uniform = gcc.is_uniform(units)
+        self.is_from_gcc = any(unit.is_from_gcc for unit in units)
         self.symbols = Symbols([*units, library()], memory)
         weakref.finalize(self, memory.abandon, self.symbols.addresses.values()).atexit = False
         self.bodies: list[Body] = []  # by number
@@ -115,10 +118,18 @@ class Program:
             raise located(error, lowering.unit.lines, lowering.statement.line) from None
         # Once lanes advance independently, `volatile` no longer makes it safe to share data with no synchronisation.
         for load in dataflow.volatile_data_loads(blocks) if gpu.sm >= INDEPENDENT_SM else ():
-            mode = as_ctypes(Mode).from_buffer_copy(as_ctypes(Mode).from_address(load.mode))
-            mode.reach = Reach.NONE
-            load.mode = self.pool.keep(mode)
+            self._amend(load, reach=Reach.NONE)
+        for access, changes in gcc.amendments(lowering.unit, function, blocks):
+            self._amend(access, **changes)
         return Body(lowering, blocks, signature, add_trackers(lowering, blocks))
+
+    def _amend(self, operation: Operation, **changes: int) -> None:
+        if (key := (operation.mode, *changes.items())) not in self._amended:
+            mode = as_ctypes(Mode).from_buffer_copy(as_ctypes(Mode).from_address(operation.mode))
+            for name, value in changes.items():
+                setattr(mode, name, value)
+            self._amended[key] = self.pool.keep(mode)
+        operation.mode = self._amended[key]
 
     def _encode(self) -> None:
         starts: dict[BasicBlock, int] = {}

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from offramp.vgpu.engine.code import DYNAMIC_SLOT, FIRST_FUNCTION_ADDRESS, FUNCTION_SPACING, SHARED_SLOT_BITS, Space
 from offramp.vgpu.errors import PTXError
+from offramp.vgpu.loader.library import REPLACEMENTS
 from offramp.vgpu.memory import DeviceMemory
 from offramp.vgpu.ptx import literals
 from offramp.vgpu.ptx.reader import NAME
@@ -41,7 +42,8 @@ class Symbols:
 
     def _export(self, name: str, symbol: Symbol, unit: Unit) -> None:
         earlier = self._visible.get(name)
-        if earlier is None or (earlier.linkage in (".weak", ".common") and symbol.linkage == ".visible"):
+        is_stronger = earlier and earlier.linkage in (".weak", ".common") and symbol.linkage == ".visible"
+        if earlier is None or is_stronger or (unit.is_built_in and name in REPLACEMENTS):
             self._visible[name] = symbol
         elif earlier.linkage == symbol.linkage == ".visible":
             raise PTXError(f"'{name}' is defined in two modules", symbol.line, unit.text(symbol.line))

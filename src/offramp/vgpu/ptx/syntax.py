@@ -138,6 +138,8 @@ class Unit:
     symbols: dict[str, Variable | Function] = field(default_factory=dict)
     files: dict[int, str] = field(default_factory=dict)
     is_built_in: bool = False
+    is_from_gcc: bool = False
+    is_runtime: bool = False  # a part of GCC's OpenMP library
 
     def text(self, line: int) -> str:
         return excerpt(self.lines, line)

@@ -1,0 +1,57 @@
+"""What GCC's PTX means but does not say. Without this, its correct OpenMP and OpenACC programs would be reported.
+
+Two more of its habits are met where races are checked: see engine/races.py.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from offramp.vgpu.engine.code import Action, Reach
+from offramp.vgpu.loader.operations import BasicBlock, Operation
+from offramp.vgpu.ptx import reader
+from offramp.vgpu.ptx.syntax import Function, Unit
+
+SOFT_STACKS = "%stack"  # a kernel's parameter: global memory for its threads' local variables
+
+_SIGNATURE = "// BEGIN PREAMBLE"
+_UNIFORM_SIMT = "__nvptx_uni"  # the variable by which it switches between scalar code and SIMD loops
+_END_OF_VECTOR_LOOP = re.compile(r"// join [4-7];")
+_RUNTIME = re.compile(r"(?:GOMP|gomp)_\w+|omp_\w+_lock")
+_COPIERS = ("memcpy", "memmove")
+
+
+def read(text: str) -> Unit:
+    """Any module's syntax tree. GCC counts on lanes rejoining after a vector loop, which it marks with a comment."""
+    is_from_gcc = _SIGNATURE in text
+    if is_from_gcc and "bar.warp.sync" in text:
+        text = _END_OF_VECTOR_LOOP.sub("bar.warp.sync -1;", text)
+    unit = reader.read(text)
+    unit.is_from_gcc = is_from_gcc
+    unit.is_runtime = is_from_gcc and any(
+        symbol.is_defined and _RUNTIME.fullmatch(name) for name, symbol in unit.symbols.items()
+    )
+    return unit
+
+
+def is_uniform(units: Sequence[Unit]) -> bool:
+    """Whether each thread of the program is a whole warp, whose lanes all run its scalar code."""
+    return any(_UNIFORM_SIMT in unit.symbols for unit in units)
+
+
+def amendments(unit: Unit, function: Function, blocks: list[BasicBlock]) -> Iterator[tuple[Operation, dict[str, Any]]]:
+    """Accesses, and what to change in their `Mode`.
+
+    GCC writes many atomic loads and stores as plain ones. In its runtime we take all to be atomic, and elsewhere
+    a store that follows a fence. Copying a structure copies its padding, which nothing need have written.
+    """
+    for block in blocks if unit.is_from_gcc else ():
+        for before, operation in itertools.pairwise([None, *block.operations]):
+            if operation and operation.form.action in (Action.LOAD, Action.STORE):
+                if unit.is_runtime:
+                    yield operation, {"reach": Reach.DEVICE, "may_read_unwritten": True}
+                elif function.name in _COPIERS:
+                    yield operation, {"may_read_unwritten": True}
+                elif before and (before.form.action, operation.form.action) == (Action.FENCE, Action.STORE):
+                    yield operation, {"reach": Reach.DEVICE}
