@@ -10,6 +10,8 @@ static long simd_reduction(void) {
     for (int i = 0; i < N; i++) {
         a[i] *= 2;
         sum += a[i];
+        if (i == 0)
+            printf("lane %d\n", i);
     }
     return sum + total(a);
 }

@@ -18,6 +18,7 @@ SOFT_STACKS = "%stack"  # a kernel's parameter: global memory for its threads' l
 _SIGNATURE = "// BEGIN PREAMBLE"
 _UNIFORM_SIMT = "__nvptx_uni"  # the variable by which it switches between scalar code and SIMD loops
 _END_OF_VECTOR_LOOP = re.compile(r"// join [4-7];")
+_STACK_POINTER = "[%sspslot]"
 _RUNTIME = re.compile(r"(?:GOMP|gomp)_\w+|omp_\w+_lock")
 _COPIERS = ("memcpy", "memmove")
 
@@ -53,5 +54,10 @@ def amendments(unit: Unit, function: Function, blocks: list[BasicBlock]) -> Iter
                     yield operation, {"reach": Reach.DEVICE, "may_read_unwritten": True}
                 elif function.name in _COPIERS:
                     yield operation, {"may_read_unwritten": True}
-                elif before and (before.form.action, operation.form.action) == (Action.FENCE, Action.STORE):
+                elif operation.form.action == Action.STORE and _is_atomic(operation, before):
                     yield operation, {"reach": Reach.DEVICE}
+
+
+def _is_atomic(store: Operation, before: Operation | None) -> bool:
+    """The stack pointer is one for the warp, and lanes that make calls in a SIMD loop each set it."""
+    return (before is not None and before.form.action == Action.FENCE) or _STACK_POINTER in store.statement.operands
