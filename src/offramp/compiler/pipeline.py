@@ -30,6 +30,7 @@ from offramp.compiler.passes import (
 )
 from offramp.compiler.passes.flatten import flatten_arrays
 from offramp.compiler.passes.gate import gate
+from offramp.compiler.passes.guesses import guess_indices
 from offramp.compiler.passes.inline import Inliner
 from offramp.compiler.passes.needs import note_needs
 from offramp.compiler.passes.overlap import order_overlapping_loops
@@ -126,6 +127,7 @@ class HostCompilation(_Compilation):
         yield "teams", lambda f: partition.drop_idle_teams(f.body)
         yield from self._sharing_stages()
         yield "simplify", _for_target(None)
+        yield "guesses", lambda f: guess_indices(f.body)
         yield "partition", lambda f: partition.Partitioner(self.remarks).body(f.body)
         yield "simplify", _for_target(None)
         yield "ownership", lambda f: count_references(f.body, f.results)

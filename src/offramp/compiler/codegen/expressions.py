@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from offramp.compiler.codegen.division import floor_division
 from offramp.compiler.codegen.spelling import literal, type_name
 from offramp.compiler.ir.primitives import OPERATIONS
 from offramp.compiler.ir.types import Pointer, Scalar, Type, Vector, element_of, like
@@ -28,6 +29,7 @@ class ExpressionWriter:
         self._numbers = itertools.count()
         self._slots: dict[Var, str] = {}
         self._current: dict[Var, str] = {}  # what is known to be in each slot, in this basic block
+        self._computed: dict[Op, str] = {}  # since any variable last changed
 
     def name(self, prefix: str) -> str:
         return f"{prefix}{next(self._numbers)}"
@@ -43,6 +45,7 @@ class ExpressionWriter:
     def start_block(self, label: str) -> None:
         self.lines.append(f"{label}:")
         self._current.clear()
+        self._computed.clear()
 
     def allocate(self, type: str) -> str:
         slot = self.name("%v")
@@ -57,6 +60,7 @@ class ExpressionWriter:
     def set(self, variable: Var, value: str) -> None:
         self.write(f"store {type_name(variable.type)} {value}, ptr {self._slot(variable)}")
         self._current[variable] = value
+        self._computed.clear()
 
     def typed(self, value: Expr) -> str:
         return f"{type_name(value.type)} {self.value(value)}"
@@ -69,6 +73,11 @@ class ExpressionWriter:
         if isinstance(value, Const):
             return literal(value)
         assert isinstance(value, Op)
+        if value not in self._computed:
+            self._computed[value] = self._operation(value)
+        return self._computed[value]
+
+    def _operation(self, value: Op) -> str:
         template = _TEMPLATES.get((value.name, value.operands[0].type.kind)) if value.operands else None
         if template is None:
             special: Callable[[Op], str] = getattr(self, f"_{value.name}")
@@ -95,6 +104,11 @@ class ExpressionWriter:
         result = self.compute(f"{_conversion(old, new)} {type_name(source)} {value} to {type_name(target)}")
         # A float that does not fit gives poison, which must not spread from a lane or a path that ignores it.
         return self.compute(f"freeze {type_name(target)} {result}") if old.kind == "f" != new.kind else result
+
+    def _floor_divide(self, division: Op) -> str:
+        return self.value(floor_division(*division.operands)[division.name == "modulo"])
+
+    _modulo = _floor_divide
 
     def _multiply_high(self, product: Op) -> str:
         wide = like(product.type, replace(product.scalar, bits=2 * product.scalar.bits))

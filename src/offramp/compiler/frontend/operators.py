@@ -139,12 +139,7 @@ def _divide_and_remainder(emit: Emitter, dividend: Expr, divisor: Expr) -> tuple
         return whole, part
     if isinstance(divisor, Const) and divisor.value > 0 and divisor.value.bit_count() == 1:
         return op("shift_right", dividend, divisor.value.bit_length() - 1), dividend & (divisor.value - 1)
-    whole, part = emit.once(build.quotient(dividend, divisor)), emit.once(build.remainder(dividend, divisor))
-    if dividend.type.kind == "u":
-        return whole, part
-    is_positive = isinstance(divisor, Const) and divisor.value > 0
-    rounded_up = part < 0 if is_positive else part.differs(0) & (op("xor", part, divisor) < 0)
-    return whole - convert(rounded_up, whole.type), select(rounded_up, part + divisor, part)
+    return op("floor_divide", dividend, divisor), op("modulo", dividend, divisor)
 
 
 def _by_squaring(emit: Emitter, base: Expr, exponent: int) -> Expr:

@@ -181,7 +181,8 @@ class Index(Statement):
     index: Expr
     size: Expr
     error: MakeError | None  # from the index and the size; None when checks are off
-    READS = ("index", "size")
+    guess: tuple[Expr, ...] = ()  # a simpler value, and the `range` within which the index is that value
+    READS = ("index", "size", "guess")
     WRITES = ("target",)
 
 
@@ -247,6 +248,7 @@ class For(Statement):
     independent: Expr = FALSE  # true when no iteration touches memory that another writes
     accumulators: tuple[Accumulator, ...] = ()
     lanes: int = 0  # how many iterations the vectoriser is to run at once
+    tail_lanes: int = 0  # and in what is left after whole groups of those
     max_lanes: int = 0  # if the user limits that
     is_fallback: bool = False  # runs only where a faster copy cannot, so is not worth optimising
     READS = ("start", "stop", "step", "independent")

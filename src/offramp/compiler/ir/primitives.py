@@ -25,7 +25,7 @@ class Operation:
     name: str
     llvm: Mapping[str, str] = field(default_factory=dict)
     fold: Callable[..., Any] | None = None
-    cost: int = 1  # roughly, in cycles
+    cost: int = 1  # roughly, in simple instructions
     compares: bool = False
 
 
@@ -73,6 +73,8 @@ _OPERATIONS = [
     # `build.quotient` and `build.remainder` keep the divisors that trap away from these two.
     Operation("quotient", {"i": "sdiv {a}, {1}", "u": "udiv {a}, {1}"}, _quotient, cost=10),
     Operation("remainder", {"i": "srem {a}, {1}", "u": "urem {a}, {1}"}, lambda a, b: a - b * _quotient(a, b), 10),
+    Operation("floor_divide", fold=lambda a, b: a // (b or 1), cost=14),
+    Operation("modulo", fold=lambda a, b: a % (b or 1), cost=14),
     Operation("negate", {"iu": "sub {t} zeroinitializer, {0}", "f": "fneg {a}"}, operator.neg),
     Operation("and", {"biu": "and {a}, {1}"}, operator.and_),
     Operation("or", {"biu": "or {a}, {1}"}, operator.or_),

@@ -12,7 +12,7 @@ from offramp.compiler.ir.build import is_below
 from offramp.compiler.ir.types import INT
 from offramp.compiler.ir.values import Const, Expr, convert
 from offramp.compiler.passes.polynomials import Polynomial
-from offramp.compiler.passes.trace import Range, Trace, unwrapped
+from offramp.compiler.passes.trace import Range, Trace, usual_value
 
 # The limits are computed in 64 bits, so their factors are held to sizes at which no sum of products can wrap.
 _TERM_BITS = 58
@@ -43,7 +43,7 @@ class SafeRange:
         result: ir.Body = []
         for statement in body:
             if isinstance(statement, ir.Index) and statement in self.indices:
-                statement = ir.Assign(statement.target, unwrapped(statement.index, statement.size), span=statement.span)
+                statement = ir.Assign(statement.target, usual_value(statement), span=statement.span)
             result.append(walk.map_bodies(statement, self.without_checks))
         return result
 
@@ -58,9 +58,12 @@ def safe_range(body: ir.Body, loop: Range | None, only_unguarded: bool = False) 
     safe = SafeRange()
     for step in trace.steps:
         if isinstance(step.traced, ir.Index) and not (only_unguarded and step.guards):
-            index = Polynomial.of(unwrapped(step.traced.index, step.traced.size))
+            index = Polynomial.of(usual_value(step.traced))
             found = SafeRange()
-            margins = (index, Polynomial.of(step.traced.size) - 1 - index)
+            margins = [index, Polynomial.of(step.traced.size) - 1 - index]
+            if step.traced.guess:
+                _, low, high = map(Polynomial.of, step.traced.guess)
+                margins += [index - low, high - 1 - index]
             if all(_require(margin, step.loops, loop, trace, found) for margin in margins):
                 safe.indices.add(step.original)
                 safe.exact += found.exact

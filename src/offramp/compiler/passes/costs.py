@@ -1,4 +1,4 @@
-"""Rough costs of code, in cycles. They only choose between ways of running it that all give the same result."""
+"""Rough costs of code, in simple instructions. They only choose among ways to run it that give one result."""
 
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk

@@ -23,7 +23,7 @@ from offramp.compiler.passes.trace import Trace, ranges
 from offramp.compiler.passes.worksharing import Division
 from offramp.devlib import arrays, schedules, team
 
-# Below this many cycles of scalar work, waking other threads costs more than they would save.
+# Below this many instructions of scalar work, waking other threads costs more than they would save.
 WORTH_THREADS = 20_000
 _UNKNOWN_TRIP_COUNT = 1000
 
@@ -155,7 +155,7 @@ def _observes_threads(body: ir.Body) -> bool:
 
 
 def _work(body: ir.Body) -> Expr:
-    """An estimate of the cycles that a body takes, in terms of the variables that it starts with."""
+    """An estimate of the instructions that a body takes, in terms of the variables that it starts with."""
     trace = Trace(body)
     totals: dict[tuple[Var, ...], tuple[int, Expr]] = {}
     endless = {part for loop in walk.find(body, ir.Loop) for part in walk.statements(loop.body)}

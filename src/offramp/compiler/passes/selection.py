@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir import walk
 from offramp.compiler.ir.liveness import Liveness
 from offramp.compiler.ir.types import Array
-from offramp.compiler.ir.values import FALSE, Expr, Op
+from offramp.compiler.ir.values import FALSE, Expr
 from offramp.compiler.passes import costs
 from offramp.compiler.passes.independence import Independence, independence
 from offramp.compiler.passes.polynomials import Polynomial
@@ -21,16 +21,17 @@ from offramp.compiler.passes.trace import Trace, derived
 
 MAX_LANES = 64
 MAX_STATEMENTS = 2000
-# Cycles for each lane. A vector of neighbouring elements costs about what one scalar does.
-GATHER, SCATTER, DIVISION = 2.0, 4.0, 10.0
+# For each lane, in the units of `costs`. A vector of neighbouring elements costs about what one scalar does.
+GATHER, SCATTER = 6.0, 10.0
 DIVERGENCE = 1.5  # lanes of an inner loop wait for the slowest
 SET_UP = 20
-LATENCY = 2  # of a scalar loop's own count and carried values
+COUNTING = 2
+FLOAT_LATENCY = 6  # a scalar loop that carries a float from one iteration to the next goes no faster than this
 
 
 class _Plan(NamedTuple):
     cost: float
-    choices: dict[ir.For, tuple[Independence, int]]
+    choices: dict[ir.For, tuple[Independence, int, int]]
     reasons: dict[ir.For, str]
 
 
@@ -43,10 +44,18 @@ def select_vector_loops(function: ir.Function, vector_bytes: int, remarks: Remar
         emit = library_emitter()
         for statement in body:
             if isinstance(statement, ir.For) and statement in plan.choices:
-                (accumulators, test), lanes = plan.choices[statement]
+                (accumulators, test), lanes, width = plan.choices[statement]
                 emit.span = statement.span
                 remarks.add(statement.span, f"vectorised: {lanes} iterations at once")
-                emit.emit(replace(statement, independent=test(emit), accumulators=accumulators, lanes=lanes))
+                emit.emit(
+                    replace(
+                        statement,
+                        independent=test(emit),
+                        accumulators=accumulators,
+                        lanes=lanes,
+                        tail_lanes=min(width, lanes),
+                    )
+                )
                 continue
             if isinstance(statement, ir.For):
                 if statement.span is not ir.NOWHERE and statement in plan.reasons:
@@ -64,7 +73,7 @@ class _Planner:
 
     def body(self, body: ir.Body) -> _Plan:
         total = 0.0
-        choices: dict[ir.For, tuple[Independence, int]] = {}
+        choices: dict[ir.For, tuple[Independence, int, int]] = {}
         reasons: dict[ir.For, str] = {}
         for statement in body:
             plans = (
@@ -83,7 +92,9 @@ class _Planner:
 
     def _loop(self, loop: ir.For) -> _Plan:
         inner, trips = self.body(loop.body), costs.usual_trip_count(loop)
-        scalar = inner._replace(cost=(inner.cost + LATENCY) * trips)
+        carried = self.liveness.before[loop.body[0]].intersection(walk.assigned(loop.body)) if loop.body else ()
+        latency = FLOAT_LATENCY * any(variable.type.kind == "f" for variable in carried)
+        scalar = inner._replace(cost=max(inner.cost + COUNTING, latency) * trips)
         if sum(1 for _ in walk.statements(loop.body)) > MAX_STATEMENTS:
             return scalar._replace(reasons=scalar.reasons | {loop: "it is too long"})
         trace = Trace(loop.body, [loop.counter])
@@ -92,7 +103,7 @@ class _Planner:
             estimate = _VectorEstimate(loop, trace, verdict, self.vector_bytes)
             cost = estimate.cost(loop.body) * max(trips, estimate.width) + SET_UP
             if cost < scalar.cost:
-                return _Plan(cost, {loop: (verdict, estimate.lanes(loop))}, {})
+                return _Plan(cost, {loop: (verdict, estimate.lanes(loop), max(estimate.width, 2))}, {})
             verdict = "its elements lie apart in memory, or it is too short"
         return scalar._replace(reasons=scalar.reasons | ({} if inner.choices else {loop: verdict}))
 
@@ -140,13 +151,10 @@ class _VectorEstimate:
                 return SCATTER
             case ir.Call(_, function) if function.options.cold:
                 return 0
-        divisions = [
-            part
-            for operand in walk.operands(statement)
-            for part in walk.subexpressions(operand)
-            if isinstance(part, Op) and part.name in ("quotient", "remainder") and part.variables & self.varying
-        ]
-        return costs.of_statement(statement) / self.width + DIVISION * len(divisions)
+        cost = costs.of_statement(statement)
+        # Only the widest vectors convert 64-bit integers to floats, which is how they are divided.
+        divides = any(effects.mentions(operand, "floor_divide", "modulo") for operand in walk.operands(statement))
+        return cost if divides and self.vector_bytes < 64 else cost / self.width * (2 if divides else 1)
 
     def _is_contiguous(self, array: Expr, indices: tuple[Expr, ...]) -> bool:
         """Or the same for all lanes."""

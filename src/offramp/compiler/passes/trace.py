@@ -64,8 +64,8 @@ class Trace:
             ):
                 self._values[target] = uncast(value)
                 return
-            case ir.Index(target, index, size):
-                self._values[target] = unwrapped(index, size)
+            case ir.Index(target):
+                self._values[target] = usual_value(statement)
                 return
             case ir.If(condition, then, otherwise):
                 before = {variable: self._values[variable] for variable in walk.assigned(then)}
@@ -89,9 +89,10 @@ def ranges(loop: ir.Statement) -> tuple[Range, ...]:
     return (Range(loop.counter, loop.start, loop.stop),) if isinstance(loop, ir.For) and loop.step == ONE else ()
 
 
-def unwrapped(index: Expr, size: Expr) -> Expr:
+def usual_value(statement: ir.Index) -> Expr:
     """What an index comes to, on the guess that only a negative constant counts from the end."""
-    return size + index if isinstance(index, Const) and index.value < 0 else index
+    index = statement.guess[0] if statement.guess else statement.index
+    return statement.size + index if isinstance(index, Const) and index.value < 0 else index
 
 
 def derived(body: ir.Body, is_source: Callable[[ir.Statement], bool], given: Iterable[Var] = ()) -> set[Var]:

@@ -5,6 +5,8 @@ under a mask of its lanes. A lane that takes an exit is parked until the end of 
 an empty mask, such as a uniform load, runs only if some lane is active.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from offramp.compiler.ir import nodes as ir
@@ -12,11 +14,12 @@ from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import Builder, combine, identity, offset
 from offramp.compiler.ir.liveness import inputs
 from offramp.compiler.ir.types import BOOL, INT, Scalar, Vector, element_of
-from offramp.compiler.ir.values import FALSE, ONE, Const, Expr, Op, Var, constant, convert, op, select
+from offramp.compiler.ir.values import FALSE, ONE, ZERO, Const, Expr, Op, Var, constant, convert, op, select
 from offramp.compiler.passes import costs
+from offramp.compiler.passes.simplify import remove_dead_code
 from offramp.compiler.passes.uniformity import Stride, Uniformity
 
-CHEAPER_THAN_A_BRANCH = 12  # cycles
+CHEAPER_THAN_A_BRANCH = 12  # instructions
 
 
 def vectorize_loops(body: ir.Body) -> ir.Body:
@@ -24,37 +27,48 @@ def vectorize_loops(body: ir.Body) -> ir.Body:
 
 
 def _vector_loop(loop: ir.For) -> ir.Body:
-    """Whole vectors with no mask, and then the rest under one."""
-    out, lanes = Builder(loop.span), loop.lanes
-    partials = frozenset(accumulator.variable for accumulator in loop.accumulators)
-    given: dict[Var, Stride] = {loop.counter: 1, **dict.fromkeys(partials)}
-    vectorizer = _Vectorizer(out, Uniformity(loop.body, given, partials, partials), lanes)
+    """Whole groups of vectors with no mask, and then the rest under one, a vector at a time."""
+    out, counter = Builder(loop.span), loop.counter
+    body, partials = (
+        remove_dead_code(loop.body, (partial for partial, _ in loop.accumulators)),
+        frozenset(v for v, _ in loop.accumulators),
+    )
+    uniformity = Uniformity(body, {counter: 1, **dict.fromkeys(partials)}, partials, partials)
+    wide, narrow = (
+        _Vectorizer(out, uniformity, loop.lanes, loop.lanes // 4),
+        _Vectorizer(out, uniformity, loop.tail_lanes),
+    )
     for partial, how in loop.accumulators:
-        out.assign(vectorizer.variable(partial), identity(how, Vector(partial.scalar, lanes)))
+        out.assign(wide.variable(partial), identity(how, Vector(partial.scalar, wide.lanes)))
     start, stop = out.snapshot(convert(loop.start, INT)), out.snapshot(convert(loop.stop, INT))
-    rest = out.once((op("max", stop, start) - start) & (lanes - 1))
+    rest = out.once((op("max", stop, start) - start) & (wide.lanes - 1))
     with out.into([]) as whole:
-        vectorizer.iteration(loop.body, vectorizer.all_lanes, partials)
-    out.emit(ir.For(loop.counter, start, stop - rest, whole, Const(lanes), lanes=lanes))
-    with out.when(rest > 0):
-        out.assign(loop.counter, stop - rest)
-        numbers = Const(tuple(range(lanes)), Vector(Scalar("u", 8), lanes))
-        mask = out.variable(numbers < vectorizer.splat(convert(rest, numbers.scalar)))
-        vectorizer.iteration(loop.body, mask, partials)
+        wide.iteration(body, wide.all_lanes, partials)
+    out.emit(ir.For(counter, start, stop - rest, whole, Const(wide.lanes), lanes=wide.lanes))
     for partial, how in loop.accumulators:
-        out.assign(partial, combine(how, partial, _across_lanes(out, how, vectorizer.variable(partial), lanes)))
+        out.assign(narrow.variable(partial), _folded(out, how, wide.variable(partial), narrow.lanes))
+    with out.into([]) as tail:
+        numbers = Const(tuple(range(narrow.lanes)), Vector(Scalar("u", 8), narrow.lanes))
+        left = narrow.splat(convert(stop - counter, numbers.scalar))
+        narrow.iteration(body, out.variable(numbers < left), partials)
+    out.emit(
+        *([ir.For(counter, stop - rest, stop, tail, Const(narrow.lanes), lanes=narrow.lanes)] if rest != ZERO else [])
+    )
+    for partial, how in loop.accumulators:
+        last = _folded(out, how, narrow.variable(partial), 1)
+        out.assign(partial, combine(how, partial, out.variable(op("extract", last, ZERO, type=last.scalar))))
     return out.body
 
 
-def _across_lanes(out: Builder, how: str, vector: Expr, lanes: int) -> Expr:
-    while lanes > 1:
-        lanes //= 2
-        halves = (
-            op("lanes", vector, type=Vector(vector.scalar, lanes), detail=tuple(range(at, at + lanes)))
-            for at in (0, lanes)
-        )
+def _folded(out: Builder, how: str, vector: Expr, lanes: int) -> Expr:
+    """A vector's halves are combined until it has so many lanes."""
+    while isinstance(vector.type, Vector) and (half := vector.type.lanes // 2) >= lanes:
+        halves = [
+            op("lanes", vector, type=Vector(vector.scalar, half), detail=tuple(range(at, at + half)))
+            for at in (0, half)
+        ]
         vector = out.variable(combine(how, *map(out.once, halves)))
-    return out.variable(op("extract", vector, Const(0), type=vector.scalar))
+    return vector
 
 
 def vector_form(function: ir.Function, lanes: int) -> ir.Function:
@@ -71,7 +85,9 @@ def vector_form(function: ir.Function, lanes: int) -> ir.Function:
 
 
 class _Vectorizer:
-    def __init__(self, out: Builder, uniformity: Uniformity, lanes: int) -> None:
+    def __init__(self, out: Builder, uniformity: Uniformity, lanes: int, few: int = 0) -> None:
+        """An inner loop that only a `few` lanes are still in is finished lane by lane."""
+        self.few = few if few > 2 else 0
         self.out, self.uniformity, self.lanes = out, uniformity, lanes
         self.stride = uniformity.stride
         self.all_lanes = Const(True, Vector(BOOL, lanes))
@@ -217,15 +233,53 @@ class _Vectorizer:
             counter, stop = self.variable(loop.counter), out.variable(self.vector(loop.stop))
             out.assign(counter, self.vector(loop.start) if counter is not loop.counter else loop.start)
             with out.into([]) as turn:
-                active = out.variable(self._without(mask, parked) & (self.vector(loop.counter) < stop))
+                active: Expr = out.variable(self._without(mask, parked) & (self.vector(loop.counter) < stop))
                 out.exit_if(~op("any", active, type=BOOL), done)
                 self.body(loop.body, active)
                 out.assign(counter, counter + 1)
             out.emit(ir.Block(done, [ir.Loop(turn)]))
             return
         with out.into([]) as turn:
-            self.body(loop.body, self._without(mask, parked), when_empty=done)
+            active = self._without(mask, parked)
+            if self.few and isinstance(loop, ir.Loop) and parked and len(parked) == len(walk.escapes([loop])):
+                with out.when(op("count_ones", self._bits(active)) <= self.few, rare=True):
+                    self._lane_by_lane(loop, active)
+                    out.emit(ir.Exit(done))
+            self.body(loop.body, active, when_empty=done)
         out.emit(ir.Block(done, [replace(loop, body=turn)]))
+
+    def _lane_by_lane(self, loop: ir.Loop, mask: Expr) -> None:
+        """Runs the rest of a loop as scalar code, so that one slow iteration does not cost a whole vector's time."""
+        out, end = self.out, ir.Label()
+        kept = [
+            variable
+            for part in walk.statements([loop])
+            for variable in walk.targets(part)
+            if (part, variable) in self.uniformity.spares
+        ]
+        given = list(dict.fromkeys([*inputs([loop]), *kept]))
+        scalars = {variable: Var(variable.type, variable.name) for variable in (*given, *walk.assigned([loop]))}
+        with self._each_lane(mask) as lane:
+            for variable in given:
+                out.assign(scalars[variable], self._in_lane(variable, lane))
+            bit = convert(op("shift_left", ONE, lane), Scalar("u", self.lanes))
+
+            def park(statement: ir.Statement) -> ir.Body | None:
+                if not (isinstance(statement, ir.Exit) and (parked := self._parked.get(statement.label))):
+                    return None
+                return [ir.Assign(parked, parked | op("bitcast", bit, type=parked.type)), ir.Exit(end)]
+
+            out.emit(ir.Block(end, walk.rewrite(walk.rename([loop], scalars), park)))
+            for variable in dict.fromkeys(kept):
+                out.assign(self.variable(variable), op("insert", self.variable(variable), scalars[variable], lane))
+
+    @contextmanager
+    def _each_lane(self, mask: Expr) -> Iterator[Var]:
+        remaining = self.out.variable(self._bits(mask))
+        with self.out.loop() as done:
+            self.out.exit_if(remaining.equals(0), done)
+            yield self.out.variable(op("trailing_zeros", remaining))
+            self.out.assign(remaining, remaining & (remaining - ONE))
 
     def _reversed(self, vector: Expr) -> Expr:
         return vector if isinstance(vector, Const) else op("lanes", vector, detail=tuple(range(self.lanes))[::-1])
@@ -271,18 +325,14 @@ class _Vectorizer:
         if call.function.options.library and not call.function.options.cold and not walk.is_recursive(call.function):
             out.emit(ir.Call(results, call.function, (*arguments, mask), self.lanes))
         else:
-            remaining = out.variable(self._bits(mask))
             for result in results:
                 out.assign(result, Const(0, result.type))
-            with out.loop() as done:
-                out.exit_if(remaining.equals(0), done)
-                lane = out.variable(op("trailing_zeros", remaining))
+            with self._each_lane(mask) as lane:
                 scalars = tuple(Var(target.type) for target in call.targets)
                 out.emit(
                     ir.Call(scalars, call.function, tuple(op("extract", x, lane, type=x.scalar) for x in arguments))
                 )
                 for result, scalar in zip(results, scalars, strict=True):
                     out.assign(result, op("insert", result, scalar, lane))
-                out.assign(remaining, remaining & (remaining - ONE))
         for target, result in zip(call.targets, results, strict=True):
             self._set(call, target, result, mask)

@@ -1,0 +1,50 @@
+"""Python's `//` and `%` of integers in terms of what machines have. A divisor of 0 gives some value, and no trap.
+
+No vector unit divides integers, so vectors go by way of floats.
+"""
+
+from offramp.compiler.ir import build
+from offramp.compiler.ir.types import FLOAT64, UINT64, Vector, like
+from offramp.compiler.ir.values import Const, Expr, constant, convert, op, select
+
+
+def floor_division(dividend: Expr, divisor: Expr) -> tuple[Expr, Expr]:
+    is_known = isinstance(divisor, Const)
+    if isinstance(dividend.type, Vector) and not (is_known and dividend.scalar.bits <= 32):
+        whole = _vector_quotient(dividend, divisor)
+    else:
+        whole = build.quotient(dividend, divisor)  # LLVM multiplies, if the divisor is known
+    part = dividend - whole * divisor
+    if dividend.type.kind == "u":
+        return whole, part
+    is_positive = isinstance(divisor, Const) and divisor.value > 0
+    rounded_up = part < 0 if is_positive else part.differs(0) & (op("xor", part, divisor) < 0)
+    return whole - convert(rounded_up, whole.type), select(rounded_up, part + divisor, part)
+
+
+def _vector_quotient(dividend: Expr, divisor: Expr) -> Expr:
+    floats = like(dividend.type, FLOAT64)
+    if dividend.scalar.bits <= 32:  # then the rounded quotient is never carried across an integer
+        exact = op("divide", convert(dividend, floats), convert(divisor, floats))
+        return (
+            convert(exact, dividend.type)
+            if dividend.type.kind == "u"
+            else select(divisor.equals(-1), -dividend, convert(exact, dividend.type))
+        )
+    if dividend.type.kind == "u":
+        return _unsigned_quotient(dividend, divisor)
+    magnitudes = (build.as_unsigned(op("abs", operand)) for operand in (dividend, divisor))
+    whole = convert(_unsigned_quotient(*magnitudes), dividend.type)
+    return select(op("xor", dividend, divisor) < 0, -whole, whole)
+
+
+def _unsigned_quotient(dividend: Expr, divisor: Expr) -> Expr:
+    """Two estimates, each too low by a relative 2^-49 at most, leave less than twice the divisor."""
+    floats, integers = like(dividend.type, FLOAT64), like(dividend.type, UINT64)
+    inverse = op("divide", constant(1 - 2.0**-50, floats), convert(divisor, floats))
+    whole: Expr = constant(0, integers)
+    left = dividend
+    for _ in range(2):
+        estimate = convert(convert(left, floats) * inverse, integers)
+        whole, left = whole + estimate, left - estimate * divisor
+    return whole + convert(left >= divisor, integers)
