@@ -35,11 +35,13 @@ class _Rectangle(NamedTuple):
         return (self.host if self.memory_type == _HOST else self.device) + (self.y + number) * self.pitch + self.x
 
 
-def _gpu_for(caller: Caller, address: int, size: int, is_device: bool) -> VirtualGpu | None:
+def _gpu_for(caller: Caller, address: int, size: int, side: str) -> VirtualGpu | None:
     """A GPU that can reach these bytes, or None if they are ordinary host memory."""
     allocation = allocation_at(caller.process, address)
-    fits = address + size <= allocation.start + allocation.size if allocation else not is_device
+    fits = address + size <= allocation.start + allocation.size if allocation else side != "D"
     require(fits, explanation=f"the {size} bytes at {address:#x} are not within an allocation on a device")
+    is_misplaced = side == "H" and allocation and not allocation.pinned
+    require(not is_misplaced, explanation=f"{address:#x} is on a device, not on the host")
     return allocation.device.gpu if allocation else None
 
 
@@ -58,12 +60,12 @@ def _start(content: bytearray) -> int:
 
 
 def _copy(caller: Caller, to: int, source: int, size: int, stream: Stream, direction: str = "?to?") -> None:
-    """`direction` is as in the entry points' names, where a D says that an address must be on a device."""
+    """`direction` is as in the entry points' names, where H and D say that an address must be on the host or a device."""
     if not size:
         return
     reader, writer = (
-        _gpu_for(caller, source, size, direction[0] == "D"),
-        _gpu_for(caller, to, size, direction[3] == "D"),
+        _gpu_for(caller, source, size, direction[0]),
+        _gpu_for(caller, to, size, direction[3]),
     )
     fetch: Callable[[], bytearray] = (
         functools.partial(_read, reader, source, size)
@@ -126,7 +128,7 @@ def _define_fills(bits: int) -> None:
     @entry(f"cuMemsetD{bits}Async")
     def fill(caller: Caller, to: int, value: Unsigned, count: int, stream: Stream) -> None:
         require(to % size == 0)
-        if count and (gpu := _gpu_for(caller, to, size * count, is_device=True)):
+        if count and (gpu := _gpu_for(caller, to, size * count, "D")):
             stream.enqueue(lambda: _write(gpu, to, bytearray(value.to_bytes(4, "little")[:size]) * count))
 
     @entry(f"cuMemsetD2D{bits}Async")
