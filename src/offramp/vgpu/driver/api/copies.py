@@ -60,7 +60,7 @@ def _start(content: bytearray) -> int:
 
 
 def _copy(caller: Caller, to: int, source: int, size: int, stream: Stream, direction: str = "?to?") -> None:
-    """`direction` is as in the entry points' names, where H and D say that an address must be on the host or a device."""
+    """`direction` is as in the entry points' names: an H is an address on the host, and a D one on a device."""
     if not size:
         return
     reader, writer = (
