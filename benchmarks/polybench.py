@@ -7,9 +7,12 @@ import warnings
 import numba
 import numpy as np
 from polybench_programs import PROGRAMS
-from reference import PAUSE, fresh, options
+from reference import fresh, options
 
 import offramp
+
+# NumPy and Numba each have a BLAS, whose threads spin after a call. This lets them fall asleep before another's turn.
+PAUSE = 0.1
 
 
 def timed(function, arguments):
@@ -29,7 +32,7 @@ def best_times(name, rounds):
     for _ in range(rounds):
         for position, function in enumerate(functions):
             time.sleep(PAUSE)
-            for _ in range(2):  # the first call wakes BLAS's threads, or compiles
+            for _ in range(3):  # the first call wakes BLAS's threads, or compiles
                 result, elapsed = timed(function, arguments)
                 best[position] = min(best[position], elapsed)
             np.testing.assert_allclose(result, expected, rtol=1e-9, atol=1e-9, err_msg=name)

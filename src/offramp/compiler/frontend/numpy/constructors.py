@@ -33,7 +33,7 @@ _LAST, _CONSTANT = Const(-1), Static("constant")
 
 @on_arrays(np.asarray, np.asanyarray)
 def _as_array(emit: Emitter, a: Operand, dtype: Operand = NONE) -> Lazy:
-    if dtype != NONE and not lazy.is_array(a) and not isinstance(a, Static):
+    if dtype != NONE and not lazy.is_array(a):  # Python's numbers must fit it
         return stores.as_elements(emit, a, element_type(emit, dtype, FLOAT64))
     values = as_lazy(emit, a)
     return cast(emit, values, element_type(emit, dtype, values.element))

@@ -1,4 +1,4 @@
-"""`@`, `dot` and `outer`. A product is a broadcast multiplication, summed; a large one goes to NumPy's BLAS."""
+"""`@`, `dot` and other products. `@` is a broadcast multiplication, summed; a large one goes to NumPy's BLAS."""
 
 import numpy as np
 
@@ -37,32 +37,35 @@ def _matmul(emit: Emitter, x1: Operand, x2: Operand, /, out: Operand = NONE) -> 
         sizes = list(right.shape)
         sizes[summed] = left.shape[-1]
         right = lazy.of_array(subscripts.resized(right.array, sizes))
-    return ufuncs.into(emit, out, _product(emit, left, right, summed))
-
-
-def _product(emit: Emitter, left: Lazy, right: Lazy, summed: int) -> Expr:
-    first: Operand = left
-    second: Operand = right
-    if right.ndim > 1:
-        first = permuted(nests.in_memory(emit, left), [*range(left.ndim), None])
-        if left.ndim > 1:
-            second = permuted(
-                nests.in_memory(emit, right), [*range(right.ndim - 2), None, right.ndim - 2, right.ndim - 1]
-            )
-    terms = as_lazy(emit, ufuncs.apply(np.multiply, emit, first, second))
+    terms = _terms(emit, left, right)
     with emit.into([]) as in_loops:
         product = fold(emit, terms, "+", [terms.ndim + summed])
-    if terms.ndim == 1 or terms.element.kind != "f" or left.array is None or right.array is None:
+    if terms.ndim > 1 and terms.element.kind == "f" and left.array is not None and right.array is not None:
+        is_large = lazy.size_of(terms.shape) >= FEWEST_MULTIPLICATIONS_FOR_BLAS
+        product = _in_numpy_if(emit, is_large, (left.array, right.array), in_loops, product)
+    else:
         emit.emit(*in_loops)
-        return product
+    return ufuncs.into(emit, out, product)
+
+
+def _terms(emit: Emitter, left: Lazy, right: Lazy) -> Lazy:
+    """All the multiplications, with axes for the rows of `left`, for the sum, and for the columns of `right`."""
+    if right.ndim > 1:
+        if left.ndim > 1:
+            right = as_lazy(emit, shapes.expand_dims(emit, right, Const(-3)))
+        left = as_lazy(emit, shapes.expand_dims(emit, left, Const(-1)))
+    return as_lazy(emit, ufuncs.apply(np.multiply, emit, left, right))
+
+
+def _in_numpy_if(emit: Emitter, is_large: Expr, factors: tuple[Expr, Expr], in_loops: ir.Body, product: Expr) -> Expr:
+    """Chooses at run time between NumPy and the loops, which compute `product`."""
     result, sizes = Var(product.type), shape(product)
     with emit.into(in_loops):
         emit.assign(result, product)
     with emit.into([]) as in_numpy:
-        emit.assign(result, nests.allocate(emit, sizes, terms.element, nests.memory_order(product)))
-        delegation.ask_numpy(emit, np.matmul, left.array, right.array, result)
-    is_large = lazy.size_of(terms.shape) >= FEWEST_MULTIPLICATIONS_FOR_BLAS
-    emit.emit(ir.If(delegation.are_on_host(left.array, right.array) & is_large, in_numpy, in_loops))
+        emit.assign(result, nests.allocate(emit, sizes, product.scalar, nests.memory_order(product)))
+        delegation.ask_numpy(emit, np.matmul, *factors, result)
+    emit.emit(ir.If(delegation.are_on_host(*factors) & is_large, in_numpy, in_loops))
     return subscripts.resized(result, sizes)
 
 
