@@ -18,7 +18,9 @@ class LoopCheck:
 
     def __init__(self, loop: ir.Spread, enclosing: tuple[ir.Region, ...], exposed: set[ir.Statement]) -> None:
         self.loops, self.body = ranges(loop), loop.body
-        self.trace = Trace(loop.body, loop.counters)
+        # A mistake is one on the usual path. `total += row` stores elsewhere only if the two arrays overlap.
+        usual = walk.rewrite(loop.body, lambda part: part.otherwise if isinstance(part, ir.If) and part.rare else None)
+        self.trace = Trace(usual, loop.counters)
         self.exposed = exposed
         scope = enclosing[-1].body if enclosing else loop.body
         trusted = {array for region in enclosing for array in region.trusted}
