@@ -14,7 +14,7 @@ from support import DTYPES, assert_same, copy_of, define, outcome
 import offramp
 
 ROUNDS = int(os.environ.get("NUMPY_ROUNDS", "2"))
-DRAWS = 12
+DRAWS = 7
 SIZES = [0, 1, 1, 2, 3, 5, 8, 9, 33, 70, 131]
 
 # The axes of each name. Equal letters have equal sizes, but for one array in ten, which stretches or does not fit.

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import check, define
+from support import check, define, marked_text, refusal
 
 import offramp
 from offramp import jit, omp, omp_get_thread_num
@@ -121,6 +121,29 @@ def test_every_device_gives_the_same_bits(dtype, device):
     with offramp.device("cpu"):
         assert np.array(results).tobytes() == np.array(f(a, theirs)).tobytes()
     assert np.array_equal(ours, theirs)
+
+
+def test_threads_cannot_update_one_array_at_once():
+    f = define("""
+        def f(total, x):
+            with omp("parallel for"):
+                for i in range(len(x)):
+                    total += x[i]
+    """)
+    error = refusal(f, np.zeros(4), np.ones((9, 4)))
+    assert marked_text(error) == "total += x[i]"
+    assert "reduction(+: total)" in str(error)
+
+
+def test_an_update_under_critical(device):
+    @jit
+    def f(total, x):
+        with omp("target parallel for num_threads(4)"):
+            for i in range(len(x)):
+                with omp("critical"):
+                    total += x[i]
+
+    check(f, np.zeros(4, int), np.arange(36).reshape(9, 4))
 
 
 def test_threads_hand_large_products_to_numpy():

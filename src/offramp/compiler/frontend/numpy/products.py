@@ -9,7 +9,6 @@ from offramp.compiler.frontend.numpy.broadcasting import as_lazy
 from offramp.compiler.frontend.numpy.folding import fold
 from offramp.compiler.frontend.numpy.lazy import Lazy, Operand
 from offramp.compiler.frontend.numpy.table import known_choice, on_arrays
-from offramp.compiler.frontend.subscripts import permuted
 from offramp.compiler.frontend.values import NONE, Static
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.values import Const, Expr, Var, shape

@@ -16,7 +16,7 @@ from offramp.compiler.frontend.numpy.lazy import Lazy, Operand, Trait
 from offramp.compiler.frontend.values import Static
 from offramp.compiler.ir.build import all_of
 from offramp.compiler.ir.types import BOOL, Scalar
-from offramp.compiler.ir.values import FALSE, NULL, TRUE, Const, Expr, convert, data, op, shape, strides
+from offramp.compiler.ir.values import FALSE, NULL, TRUE, Const, Expr, Var, convert, data, op, shape, strides
 from offramp.devlib.numpy import copies
 
 
@@ -69,7 +69,7 @@ def _write_safely(emit: Emitter, target: Expr, values: Lazy) -> None:
     if is_staged == FALSE:
         nests.write(emit, target, values)
         return
-    destination = emit.variable(_borrowed(target))
+    destination = emit.variable(target if isinstance(target, Var) else _borrowed(target))  # races are found by name
     with emit.when(is_staged, rare=True):
         scratch = nests.allocate(emit, shape(target), target.scalar, nests.memory_order(target))
         emit.assign(destination, convert(scratch, target.type))
