@@ -225,3 +225,23 @@ def test_an_error_in_a_task_reaches_the_caller(device):
     for _ in range(3):
         with pytest.raises(KeyError, match="7"):
             f()
+
+
+def test_target_nowait_runs_beside_the_host(device):
+    @jit
+    def f(a, flag):
+        with omp("target nowait depend(out: a) if(False)"):
+            wait_for(flag)  # which only the code below sets
+            a[0] = 5
+        with omp("target teams distribute parallel for nowait depend(inout: a)"):
+            for i in range(len(a)):
+                a[i] += 1
+        with omp("task"):
+            threads = offramp.omp_get_num_threads(), offramp.omp_get_level()
+        with omp("atomic write"):
+            flag[0] = 1
+        omp("taskwait")
+        return a.copy(), threads
+
+    result, threads = f(np.zeros(3), np.zeros(1, int))
+    assert (result.tolist(), threads) == ([6, 1, 1], (1, 0))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from support import assemble, check
+from support import assemble, check, define
 
 import offramp
 from offramp import gpu, jit, omp, omp_get_num_threads, omp_get_thread_num
@@ -120,9 +120,27 @@ def test_an_exhausted_heap(device):
             last = huge[-1]
         return last
 
-    with pytest.raises(MemoryError):
+    with pytest.raises(MemoryError, match="huge = "):
         f(2**50)
     assert f(3) == 1
+
+
+def test_allocators(device):
+    def filling(allocator):
+        return define(f"""
+            def f(out, scratch):
+                with omp("target parallel for num_threads(3) private(scratch) allocate({allocator}: scratch, own)"):
+                    for i in range(len(out)):
+                        own = np.full(2, i)
+                        scratch[0] = own[1]
+                        out[i] = scratch[0]
+                return out
+        """)
+
+    near, far = filling("omp_low_lat_mem_alloc"), filling("omp_large_cap_mem_alloc")
+    arguments = np.zeros(9), np.zeros(1)
+    assert near(*arguments).tolist() == far(*arguments).tolist() == list(range(9))
+    assert ["_allocate" in f.ptx(*arguments, opt=0) for f in (near, far)] == [True, False]
 
 
 @jit

@@ -31,6 +31,8 @@ omp_proc_bind_false, omp_proc_bind_true, omp_proc_bind_primary, omp_proc_bind_cl
 omp_sync_hint_none, omp_sync_hint_uncontended, omp_sync_hint_contended = 0, 1, 2
 omp_sync_hint_nonspeculative, omp_sync_hint_speculative = 4, 8
 omp_initial_device = -1
+omp_default_mem_alloc, omp_large_cap_mem_alloc, omp_const_mem_alloc, omp_high_bw_mem_alloc = range(1, 5)
+omp_low_lat_mem_alloc, omp_cgroup_mem_alloc, omp_pteam_mem_alloc, omp_thread_mem_alloc = range(5, 9)
 
 
 def _compiled_from(module: ModuleType) -> Callable[[F], F]:
@@ -279,6 +281,9 @@ def _sync_block(emit: Emitter) -> Value:
 
 
 __all__ = [
+    "omp_cgroup_mem_alloc",
+    "omp_const_mem_alloc",
+    "omp_default_mem_alloc",
     "omp_destroy_lock",
     "omp_destroy_nest_lock",
     "omp_get_active_level",
@@ -308,19 +313,23 @@ __all__ = [
     "omp_get_thread_num",
     "omp_get_wtick",
     "omp_get_wtime",
+    "omp_high_bw_mem_alloc",
     "omp_in_final",
     "omp_in_parallel",
     "omp_init_lock",
     "omp_init_nest_lock",
     "omp_initial_device",
     "omp_is_initial_device",
+    "omp_large_cap_mem_alloc",
     "omp_lock_t",
+    "omp_low_lat_mem_alloc",
     "omp_nest_lock_t",
     "omp_proc_bind_close",
     "omp_proc_bind_false",
     "omp_proc_bind_primary",
     "omp_proc_bind_spread",
     "omp_proc_bind_true",
+    "omp_pteam_mem_alloc",
     "omp_sched_auto",
     "omp_sched_dynamic",
     "omp_sched_guided",
@@ -341,6 +350,7 @@ __all__ = [
     "omp_target_is_present",
     "omp_test_lock",
     "omp_test_nest_lock",
+    "omp_thread_mem_alloc",
     "omp_unset_lock",
     "omp_unset_nest_lock",
     "ompx_block_dim",

@@ -41,7 +41,7 @@ from offramp.compiler.passes.selection import select_vector_loops
 from offramp.compiler.passes.simplify import answer_queries, remove_dead_code, simplify
 from offramp.compiler.passes.sums import refine_sums
 from offramp.compiler.passes.synchronize import Synchronizer
-from offramp.compiler.passes.tasks import prepare_tasks
+from offramp.compiler.passes.tasks import prepare_tasks, with_helpers
 from offramp.compiler.passes.views import check_written_copies
 from offramp.compiler.stages import Stage, run_stages
 from offramp.core import cache, llvm
@@ -96,7 +96,7 @@ class HostCompilation(_Compilation):
         self.offloads, self.machine, self.remarks = offloads, llvm.host(opt), Remarks()
 
     def entry_module(self, function: ir.Function) -> ModuleText:
-        lowered = run_stages(function, [*self._stages(function), ("entry", outline.entry_task)])
+        lowered = run_stages(function, [*self._stages(function, is_entry=True), ("entry", outline.entry_task)])
         return ModuleWriter(self._resolve, self.machine.triple).write([lowered])
 
     def library_module(self, function: ir.Function, lanes: int) -> ModuleText:
@@ -113,7 +113,7 @@ class HostCompilation(_Compilation):
         lowered = run_stages(function, self._stages(function))
         return run_stages(lowered, [("vector form", lambda f: vectorize.vector_form(f, lanes))]) if lanes else lowered
 
-    def _stages(self, function: ir.Function) -> Iterator[Stage]:
+    def _stages(self, function: ir.Function, is_entry: bool = False) -> Iterator[Stage]:
         yield from self._first_stages(function)
         if function.options.library:
             yield "flatten", flatten_arrays
@@ -122,6 +122,8 @@ class HostCompilation(_Compilation):
             return
         yield "overlap", lambda f: order_overlapping_loops(f.body)
         yield "offload", lambda f: offload.Offloader(f, self.offloads, self.remarks).body(f.body)
+        if is_entry:
+            yield "helpers", lambda f: note_needs(with_helpers(f))
         yield "residence", lambda f: offload.refuse_resident_arrays(f.body)
         yield "sums", lambda f: refine_sums(f.body, on_gpu=False)
         yield "teams", lambda f: partition.drop_idle_teams(f.body)

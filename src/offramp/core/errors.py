@@ -18,6 +18,10 @@ class Span(NamedTuple):
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}"
 
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
     def excerpt(self) -> str:
         """The line, with carets under the span."""
         line = linecache.getline(self.file, self.line).rstrip().encode()

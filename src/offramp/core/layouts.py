@@ -181,6 +181,9 @@ class Context(Settings):
     iterations: int
     ordered: int
     ticket: int  # this iteration's place in the order, or -1 once it has had it
+    crew: Team  # the threads that run its tasks: its team, or helpers that only offload
+    crew_number: int
+    crew_size: int
     task: Task  # the running task's record, if it has needed one
     ancestor: Task  # the nearest that has one
     group: Group

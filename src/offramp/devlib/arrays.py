@@ -21,9 +21,9 @@ _MADV_HUGEPAGE = 14
 
 
 @native(inline=True)
-def _allocate(size: int, zeroed: bool) -> Address:
+def _allocate(size: int, zeroed: bool, is_global: bool) -> Address:
     """A block with no users yet. A GPU's is never zeroed."""
-    block = heap.allocate(size + 2 * ALIGNMENT) if arch() else _allocate_on_host(size + 2 * ALIGNMENT, zeroed)
+    block = heap.allocate(size + 2 * ALIGNMENT, is_global) if arch() else _allocate_on_host(size + 2 * ALIGNMENT, zeroed)
     if block:
         reinterpret(Pointer[int], block)[0] = 0
     return block
@@ -65,7 +65,7 @@ def dense_strides(shape: tuple[int, ...], step: int, order: str) -> tuple[int, .
 
 
 @native(inline=True)
-def empty(shape: tuple[int, ...], dtype: Any, order: str, zeroed: bool) -> Any:
+def empty(shape: tuple[int, ...], dtype: Any, order: str, zeroed: bool, is_global: bool = False) -> Any:
     size, rough_size = dtype.itemsize, float(dtype.itemsize)
     for length in shape:
         if length < 0:
@@ -74,7 +74,7 @@ def empty(shape: tuple[int, ...], dtype: Any, order: str, zeroed: bool) -> Any:
         rough_size *= max(length, 1)
     if rough_size >= 2.0**62:
         raise ValueError("array is too big")
-    block = _allocate(size, zeroed)
+    block = _allocate(size, zeroed, is_global)
     if not block:
         raise MemoryError(f"unable to allocate {size} bytes for an array")
     data = block + (ALIGNMENT - reinterpret(int, block) % ALIGNMENT)

@@ -18,6 +18,7 @@ def inherit(own: Settings, outer: Settings) -> None:
 @native(inline=True)
 def join_team(own: Context, team: Team, number: int, size: int) -> None:
     own.team, own.thread_num, own.num_threads = team, number, size
+    own.crew, own.crew_number, own.crew_size = team, number, size
     own.barriers = own.turns = own.chunks = own.iterations = own.ordered = 0
     own.grid_y = own.grid_z = own.block_y = own.block_z = 1
     own.task = own.ancestor = reinterpret(Task, 0)

@@ -20,8 +20,8 @@ def taken(heap: Address) -> Pointer[int]:
 
 
 @native(inline=True)
-def allocate(size: int) -> Address:
-    return _allocate(team_heap(), size)
+def allocate(size: int, is_global: bool) -> Address:
+    return libc.malloc(size) if is_global else _allocate(team_heap(), size)
 
 
 @native(inline=True)

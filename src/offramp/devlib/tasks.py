@@ -21,15 +21,15 @@ _MAX_QUEUED_WITH_PRIORITY = 64
 
 @native
 def spawn(
-    code: Address, data: Pointer[int], words: int, dependences: int, defers: bool, is_final: bool, priority: int
-) -> bool:
+    code: Address, data: Pointer[int], words: int, dependences: int, defers: bool, is_final: bool, priority: int, offloads: bool) -> bool:
     """`data` has so many words: the dependences, then what the code needs. Tells whether this thread is still well."""
     own = context()
-    if own.num_threads == 1 or own.in_final or not own.team.queues:
+    if own.crew_size == 1 or own.in_final or not own.crew.queues:
         return _call(code, data + DEPENDENCE_WORDS * dependences, is_final)
-    room = _MAX_QUEUED_WITH_PRIORITY if priority else _QUEUED_PER_THREAD * own.num_threads + 4
-    if defers and (dependences or atomic_load(_own_queue().length) < room) and _own_record():
-        if dependences:
+    room = _MAX_QUEUED_WITH_PRIORITY if priority else _QUEUED_PER_THREAD * own.crew_size + 4
+    is_crowded = atomic_load(_own_queue().length) >= room
+    if defers and (offloads or own.num_threads > 1) and (dependences or offloads or not is_crowded) and _own_record():
+        if dependences or offloads:
             _help_until(own.task.children, _MAX_DEPENDENT_CHILDREN)
         task = _new_record(own.task, words)
         if task:
@@ -41,6 +41,16 @@ def spawn(
     if dependences and own.task:
         _help_until(own.task.children, 0)
     return _call(code, data + DEPENDENCE_WORDS * dependences, is_final) and _is_well()
+
+
+@native(inline=True)
+def hide_crew() -> bool:
+    """Makes a parallel region's threads look like none. Tells whether this is the one that runs the user's code."""
+    own = context()
+    own.team, own.thread_num, own.num_threads = own.outer.team, 0, 1
+    own.level, own.active_level, own.max_threads = own.outer.level, own.outer.active_level, own.outer.max_threads
+    own.outer = own.outer.outer
+    return own.crew_number == 0
 
 
 @native
@@ -78,7 +88,7 @@ def end_group(failed: bool) -> bool:
     own = context()
     _note(failed)
     group = own.group
-    if own.num_threads > 1:
+    if own.crew_size > 1:
         _help_until(group.unfinished, 0)
     own.group = group.outer
     libc.free(reinterpret(Address, group))
@@ -100,7 +110,7 @@ def is_abandoned() -> bool:
         if atomic_load(group.is_cancelled):
             return True
         group = group.outer
-    return own.num_threads > 1 and has_failed(own.team)
+    return own.crew_size > 1 and has_failed(own.crew)
 
 
 @native
@@ -108,11 +118,11 @@ def finish_region(failed: bool) -> bool:
     """Every thread comes here, even after an error, and stays until no task is left."""
     own = context()
     _note(failed)
-    if own.num_threads == 1:
+    if own.crew_size == 1:
         return not failed
-    team, attempt = own.team, 0
+    team, attempt = own.crew, 0
     add_in_order(team.finished_threads, 1)
-    while atomic_load(team.finished_threads) < own.num_threads or atomic_load(team.unfinished_tasks):
+    while atomic_load(team.finished_threads) < own.crew_size or atomic_load(team.unfinished_tasks):
         attempt = 0 if run_any() else back_off(attempt)
     order()
     _release(own.task)
@@ -123,13 +133,13 @@ def finish_region(failed: bool) -> bool:
 @native(inline=True)
 def _note(failed: bool) -> None:
     own = context()
-    if arch() == 0 and failed and own.team and own.failure.site[0] != NO_FAILURE:
-        atomic_store(own.team.state, FAILED)
+    if arch() == 0 and failed and own.crew and own.failure.site[0] != NO_FAILURE:
+        atomic_store(own.crew.state, FAILED)
 
 
 @native(inline=True)
 def _is_well() -> bool:
-    return context().num_threads == 1 or not has_failed(context().team)
+    return context().crew_size == 1 or not has_failed(context().crew)
 
 
 @native(inline=True)
@@ -139,7 +149,7 @@ def _payload(task: Task) -> Pointer[int]:
 
 @native(inline=True)
 def _own_queue() -> Queue:
-    return context().team.queues + context().thread_num % QUEUES
+    return context().crew.queues + context().crew_number % QUEUES
 
 
 # Records
@@ -178,7 +188,7 @@ def _release(task: Task) -> None:
 @native
 def _call(code: Address, data: Pointer[int], is_final: bool) -> bool:
     own = context()
-    if own.group and own.num_threads > 1:
+    if own.group and own.crew_size > 1:
         _own_record()  # so that the end of the group can tell what this task defers as its own descendants
     task, ancestor, in_final = own.task, own.ancestor, own.in_final
     own.task, own.ancestor, own.in_final = reinterpret(Task, 0), task or ancestor, in_final or is_final
@@ -194,9 +204,9 @@ def _call(code: Address, data: Pointer[int], is_final: bool) -> bool:
 def _run_one(waiter: Task) -> bool:
     own = context()
     task = _take(_own_queue(), waiter, False)
-    queues = min(own.num_threads, QUEUES)
+    queues = min(own.crew_size, QUEUES)
     for distance in range(1, queues):
-        task = task or _take(own.team.queues + (own.thread_num + distance) % queues, waiter, True)
+        task = task or _take(own.crew.queues + (own.crew_number + distance) % queues, waiter, True)
     if not task:
         return False
     outer, group, in_final = own.task, own.group, own.in_final
@@ -209,7 +219,7 @@ def _run_one(waiter: Task) -> bool:
         add_in_order(task.group.unfinished, -1)
     add_in_order(task.parent.children, -1)
     _release(task)
-    add_in_order(own.team.unfinished_tasks, -1)
+    add_in_order(own.crew.unfinished_tasks, -1)
     return True
 
 
@@ -226,7 +236,7 @@ def _help_until(counter: Pointer[int], most: int) -> None:
 
 @native
 def _submit(task: Task) -> None:
-    atomic_add(context().team.unfinished_tasks, 1)
+    atomic_add(context().crew.unfinished_tasks, 1)
     atomic_add(task.parent.children, 1)
     if task.group:
         atomic_add(task.group.unfinished, 1)

@@ -36,7 +36,7 @@ def barrier() -> bool:
     own = context()
     if own.num_threads == 1:
         own.barriers += 1
-        return True
+        return tasks.wait_for_children()
     team = own.team
     own.barriers += 1
     goal, attempt = own.barriers * own.num_threads, 0

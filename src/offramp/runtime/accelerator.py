@@ -17,7 +17,7 @@ class Accelerator(abc.ABC):
         self.target = target
         self.resident_threads = resident_threads  # how many it runs at once
         self.present = PresentTable(self)
-        self.lock = threading.RLock()  # held round each use of the device; the compiler's may be taken inside it
+        self.lock = threading.RLock()  # held round each use of the present table; kernels may run side by side
 
     def __str__(self) -> str:
         return self.name

@@ -121,10 +121,11 @@ class CudaGpu(Accelerator):
         parameters: bytes,
         describe: Callable[[int], str | None],
     ) -> None:
+        stream = _driver().CU_STREAM_PER_THREAD  # it waits for the copies, which are in the default stream
         block = ctypes.create_string_buffer(parameters)
         start = ctypes.addressof(block)
         pointers = (ctypes.c_void_p * (len(parameters) // 8))(*range(start, start + len(parameters), 8))
         self._in_context(
-            "cuLaunchKernel", kernel, blocks, 1, 1, threads, 1, 1, shared, 0, ctypes.addressof(pointers), 0
+            "cuLaunchKernel", kernel, blocks, 1, 1, threads, 1, 1, shared, stream, ctypes.addressof(pointers), 0
         )
-        self._in_context("cuStreamSynchronize", 0)
+        self._in_context("cuStreamSynchronize", stream)

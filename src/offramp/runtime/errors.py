@@ -11,6 +11,8 @@ from offramp.runtime import slots
 def exception_for(sites: Sites, number: int, words: list[int]) -> BaseException:
     site = sites.numbered(number)
     error: BaseException = site.action(site.span, *slots.numbers(words, site.types))
+    if isinstance(error, MemoryError):  # its line names the variable
+        error.args = (f"{error}, in: {site.span.text}",)
     return at_place(error, site.span)
 
 

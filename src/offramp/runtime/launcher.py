@@ -88,23 +88,19 @@ class Launcher:
         which, teams, threads, iterations, *rest = operands
         kernel = request.kernels[which]
         parameters, values = rest[: len(kernel.function.parameters)], rest[len(kernel.function.parameters) :]
-        self._load(kernel, device)
         with device.lock:
             device.present.enter(mappings)
-            try:
-                arguments, windows = _on_device(device, parameters, mappings)
-                loaded = self._load(self._windowed(kernel) if windows else kernel, device)
-                stride = loaded.module.layouts[0].lane_stride
-                shape = _Shape(
-                    teams, min(threads, loaded.max_threads // stride), stride, iterations, request.spreads_over_threads
-                )
-                results = _run(
-                    device, loaded, shape, arguments + windows, values, functools.partial(_describe, device, mappings)
-                )
-            except BaseException:
-                device.present.exit(mappings, failed=True)
-                raise
-            device.present.exit(mappings)
+            arguments, windows = _on_device(device, parameters, mappings)
+        failed = True
+        try:
+            loaded = self._load(self._windowed(kernel) if windows else kernel, device)
+            stride = loaded.module.layouts[0].lane_stride
+            shape = _Shape(teams, min(threads, loaded.max_threads // stride), stride, iterations, request.spreads_over_threads)
+            results = _run(device, loaded, shape, arguments + windows, values, functools.partial(_describe, device, mappings))
+            failed = False
+        finally:
+            with device.lock:
+                device.present.exit(mappings, failed)
         return [True, *results]
 
     def _windowed(self, kernel: Kernel) -> Kernel:

@@ -5,10 +5,8 @@ from offramp.compiler.directives.table import ClauseRow, ConstructRow, Governs, 
 BLOCK, LOOP, ALONE = Governs.BLOCK, Governs.LOOP, Governs.NOTHING
 
 _OPERATORS = "+ - * min max & | ^ and or && || ?"
-_ALLOCATORS = " ".join(
-    f"omp_{kind}_mem_alloc"
-    for kind in ("default", "large_cap", "const", "high_bw", "low_lat", "cgroup", "pteam", "thread")
-)
+LOW_LATENCY_ALLOCATORS = [f"omp_{kind}_mem_alloc" for kind in ("low_lat", "cgroup", "pteam", "thread")]
+ALLOCATORS = [*(f"omp_{kind}_mem_alloc" for kind in ("default", "large_cap", "const", "high_bw")), *LOW_LATENCY_ALLOCATORS]
 _PRIVATE = "private firstprivate allocate"
 _ORDERS = "seq_cst acq_rel release acquire relaxed"
 _TASK = f"if final priority untied mergeable default shared in_reduction {_PRIVATE}"
@@ -179,9 +177,9 @@ _CLAUSES = dict(
     "allocate": ClauseRow(
         Takes.VARIABLES,
         "allocate(omp_low_lat_mem_alloc: x)",
-        "On a GPU every new array goes to the team's low-latency heap while that has room.",
-        _ALLOCATORS,
-        is_hint=True,
+        "On a GPU, `low_lat`, `cgroup`, `pteam` and `thread` try the team's heap first, as no clause does. "
+        "The rest use the global heap.",
+        " ".join(ALLOCATORS),
     ),
     "order": ClauseRow(
         Takes.KEYWORD, "order(concurrent)", "", "reproducible unconstrained", keywords="concurrent", is_hint=True

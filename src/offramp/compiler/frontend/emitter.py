@@ -43,6 +43,7 @@ class Emitter(Builder):
         super().__init__(span)
         self.instantiate = instantiate
         self.options = options
+        self.uses_global_heap = False  # for the arrays that a kernel makes here
         self.wants_fastmath = fastmath  # what the user's function asked for, even inside the library
 
     @property

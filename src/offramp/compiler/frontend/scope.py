@@ -1,7 +1,7 @@
 """Everything that is known while one function is compiled for one set of argument types."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -55,6 +55,7 @@ class Scope:
         self.mapped: frozenset[str] = frozenset()  # names in the clauses of enclosing data regions
         self.team_shared: Names = frozenset()  # assigned names that the threads of this parallel region share
         self.named_private: Names = frozenset()  # names that a clause has made private
+        self.on_global_heap: Names = frozenset()  # names whose arrays a clause keeps out of the team's heap
         self.critical_names: tuple[str, ...] = ()
         self.is_ordered = False  # of the enclosing parallel loop
         self.cancel_label = ir.Label()  # ends the enclosing loop, sections or task
@@ -79,6 +80,13 @@ class Scope:
             yield
         finally:
             vars(self).update(outer)
+
+    @contextmanager
+    def allocating(self, names: Iterable[str]) -> Iterator[None]:
+        """Arrays made inside are for these names."""
+        self.emit.uses_global_heap = not self.on_global_heap.isdisjoint(names)
+        yield
+        self.emit.uses_global_heap = False
 
     def read(self, name: str) -> Value:
         if name in self.local_names:

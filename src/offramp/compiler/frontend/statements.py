@@ -5,6 +5,7 @@ import ast
 from offramp.compiler.frontend import assignment, expressions, loops, messages
 from offramp.compiler.frontend.constructs import dispatch
 from offramp.compiler.frontend.emitter import Unreachable
+from offramp.compiler.frontend.liveness import assigned_names
 from offramp.compiler.frontend.scope import Return, Scope
 from offramp.compiler.frontend.values import NONE, Static
 from offramp.compiler.ir import nodes as ir
@@ -38,7 +39,8 @@ def _lower(scope: Scope, node: ast.stmt) -> None:
         case _ if node in scope.directives:
             dispatch.lower_directive(scope, node, lower_suite)
         case ast.Assign(targets, value):
-            assignment.lower_assignment(scope, targets, value)
+            with scope.allocating(assigned_names(*targets) if scope.on_global_heap else ()):
+                assignment.lower_assignment(scope, targets, value)
         case ast.AnnAssign(target, _, value) if value:
             assignment.lower_assignment(scope, [target], value)
         case ast.AugAssign():

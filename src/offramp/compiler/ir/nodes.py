@@ -369,6 +369,7 @@ class Task(Statement):
     dependences: tuple[Expr, ...] = ()  # as `devlib.tasks` has them
     shared: tuple[Var, ...] = ()
     trusted: tuple[Expr, ...] = ()
+    offloads: bool = False  # then it is deferred even outside a parallel region
     READS = ("defers", "is_final", "priority", "dependences", "trusted")
     BODIES = ("body",)
 

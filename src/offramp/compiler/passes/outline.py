@@ -48,7 +48,7 @@ def _spawn(emit: Emitter, task: ir.Task, code: Expr, captured: list[Var]) -> Non
     data = convert(emit.pack(values), Pointer(native.Pointer[int]))
     counts = Const(len(values)), Const(len(task.dependences) // tasks.DEPENDENCE_WORDS)
     options = convert(task.defers, BOOL), convert(task.is_final, BOOL), convert(task.priority, INT)
-    emit.check(emit.compute(tasks.spawn, code, data, *counts, *options), None)
+    emit.check(emit.compute(tasks.spawn, code, data, *counts, *options, Const(task.offloads, BOOL)), None)
 
 
 def entry_task(function: ir.Function) -> ir.Function:

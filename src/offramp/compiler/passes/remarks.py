@@ -19,7 +19,7 @@ class Remarks:
         lines = []
         for span, remarks in sorted(self.by_place.items()):
             lines += [
-                f"{span}: {span.excerpt().strip().partition(chr(10))[0]}",
+                f"{span}: {span.text}",
                 *(f"    {remark}" for remark in remarks),
             ]
         return "\n".join(lines)

@@ -10,7 +10,10 @@ from offramp.compiler.ir.liveness import inputs
 from offramp.compiler.ir.types import BOOL, Array
 from offramp.compiler.ir.values import Var, owner
 from offramp.compiler.passes.ownership import count
+from offramp.compiler.ir.values import FALSE, Const, zero
 from offramp.devlib import arrays, tasks
+
+HELPERS = 4
 
 
 def prepare_tasks(body: ir.Body) -> ir.Body:
@@ -45,3 +48,32 @@ def _finishing(region: ir.Region) -> ir.Region:
     emit.emit(ir.Guard(failed, region.body[:end]))
     emit.check(emit.compute(tasks.finish_region, failed), None)
     return replace(region, body=emit.body + region.body[end:])
+
+
+def with_helpers(function: ir.Function) -> ir.Body:
+    """For the function that Python calls. Hidden threads launch what `target nowait` defers, each in its own stream."""
+    if not _defers_offloading(function.body, set()):
+        return function.body
+    emit = library_emitter(function.span)
+    results = {result: Var(result.type, result.name) for result in function.results}
+    for result in results:
+        emit.assign(result, zero(result.type))
+    with emit.into([]) as body, emit.when(emit.compute(tasks.hide_crew)):
+        emit.emit(*walk.rename(function.body, results))
+        emit.assign_all(list(results), list(results.values()))
+    emit.emit(ir.Region(ir.Level.THREAD, body, Const(1 + HELPERS), shared=function.results))
+    return emit.body
+
+
+def _defers_offloading(body: ir.Body, seen: set[ir.Function]) -> bool:
+    """Outside any region, whose own threads would do the work."""
+    for statement in body:
+        if isinstance(statement, ir.Task) and statement.offloads and statement.defers != FALSE:
+            return True
+        inner = [] if isinstance(statement, ir.Region) else walk.bodies(statement)
+        if isinstance(statement, ir.Call) and statement.function not in seen:
+            seen.add(statement.function)
+            inner = [statement.function.body]
+        if any(_defers_offloading(part, seen) for part in inner):
+            return True
+    return False

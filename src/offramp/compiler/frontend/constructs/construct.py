@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from offramp.compiler.directives.directive import Directive
+from offramp.compiler.directives.openmp import LOW_LATENCY_ALLOCATORS
 from offramp.compiler.frontend import conversions, expressions
 from offramp.compiler.frontend.constructs.reading import locate
 from offramp.compiler.frontend.loops import LowerSuite
@@ -35,7 +36,9 @@ class Construct:
     @contextmanager
     def entered(self) -> Iterator[None]:
         """No jump may leave."""
-        with self.scope.changed(jumps=None, enclosing=self.scope.enclosing + self.directive.constructs):
+        scope, allocators = self.scope, self.directive.variables("allocate")
+        far = scope.on_global_heap.difference(allocators).union(name for name in allocators if allocators[name] not in LOW_LATENCY_ALLOCATORS)
+        with scope.changed(jumps=None, enclosing=scope.enclosing + self.directive.constructs, on_global_heap=far):
             yield
 
     def lower_body(self, statements: list[ast.stmt] | None = None) -> None:

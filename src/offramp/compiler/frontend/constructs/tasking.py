@@ -45,6 +45,7 @@ def as_task_if_asked(construct: Construct) -> Iterator[None]:
         yield
         return
     task = new_task(construct)
+    task.offloads = True
     with construct.emit.into(task.body):
         yield
     construct.emit.emit(task)

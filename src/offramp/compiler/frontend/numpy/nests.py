@@ -97,7 +97,7 @@ def store(emit: Emitter, array: Expr, position: Position, element: Expr) -> None
 def allocate(emit: Emitter, sizes: Shape, element: Scalar, order: Sequence[int] | None = None) -> Expr:
     """A new array whose axes lie in memory in this order. Its sizes stay visible, for later loops to match."""
     order = list(range(len(sizes)) if order is None else order)
-    block = emit.compute(arrays.empty, tuple(sizes[axis] for axis in order), Static(element.dtype), Static("C"), FALSE)
+    block = emit.compute(arrays.empty, tuple(sizes[axis] for axis in order), Static(element.dtype), Static("C"), FALSE, FALSE)
     steps = (strides(block)[order.index(axis)] for axis in range(len(sizes)))
     kind = Array(element.strong, len(sizes), order[-1] if order else None)
     return op("view", data(block), owner(block), *sizes, *steps, type=kind)
