@@ -72,6 +72,7 @@ def test_update_and_always():
                 seen[0], seen[1] = a[0, 0], a[1, 1]
                 a[2, 0], a[2, 1] = 30, 40
             omp("target update from(a[2, 1]) if(True) nowait")
+            omp("taskwait")
             seen[2], seen[3] = a[2, 0], a[2, 1]
             with omp("target map(always, tofrom: a)"):
                 a[0, 1] = a[1, 1]

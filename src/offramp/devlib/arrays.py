@@ -23,7 +23,9 @@ _MADV_HUGEPAGE = 14
 @native(inline=True)
 def _allocate(size: int, zeroed: bool, is_global: bool) -> Address:
     """A block with no users yet. A GPU's is never zeroed."""
-    block = heap.allocate(size + 2 * ALIGNMENT, is_global) if arch() else _allocate_on_host(size + 2 * ALIGNMENT, zeroed)
+    block = (
+        heap.allocate(size + 2 * ALIGNMENT, is_global) if arch() else _allocate_on_host(size + 2 * ALIGNMENT, zeroed)
+    )
     if block:
         reinterpret(Pointer[int], block)[0] = 0
     return block

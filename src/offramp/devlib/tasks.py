@@ -21,7 +21,15 @@ _MAX_QUEUED_WITH_PRIORITY = 64
 
 @native
 def spawn(
-    code: Address, data: Pointer[int], words: int, dependences: int, defers: bool, is_final: bool, priority: int, offloads: bool) -> bool:
+    code: Address,
+    data: Pointer[int],
+    words: int,
+    dependences: int,
+    defers: bool,
+    is_final: bool,
+    priority: int,
+    offloads: bool,
+) -> bool:
     """`data` has so many words: the dependences, then what the code needs. Tells whether this thread is still well."""
     own = context()
     if own.crew_size == 1 or own.in_final or not own.crew.queues:

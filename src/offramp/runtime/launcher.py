@@ -95,8 +95,12 @@ class Launcher:
         try:
             loaded = self._load(self._windowed(kernel) if windows else kernel, device)
             stride = loaded.module.layouts[0].lane_stride
-            shape = _Shape(teams, min(threads, loaded.max_threads // stride), stride, iterations, request.spreads_over_threads)
-            results = _run(device, loaded, shape, arguments + windows, values, functools.partial(_describe, device, mappings))
+            shape = _Shape(
+                teams, min(threads, loaded.max_threads // stride), stride, iterations, request.spreads_over_threads
+            )
+            results = _run(
+                device, loaded, shape, arguments + windows, values, functools.partial(_describe, device, mappings)
+            )
             failed = False
         finally:
             with device.lock:

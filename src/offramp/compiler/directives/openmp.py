@@ -6,7 +6,10 @@ BLOCK, LOOP, ALONE = Governs.BLOCK, Governs.LOOP, Governs.NOTHING
 
 _OPERATORS = "+ - * min max & | ^ and or && || ?"
 LOW_LATENCY_ALLOCATORS = [f"omp_{kind}_mem_alloc" for kind in ("low_lat", "cgroup", "pteam", "thread")]
-ALLOCATORS = [*(f"omp_{kind}_mem_alloc" for kind in ("default", "large_cap", "const", "high_bw")), *LOW_LATENCY_ALLOCATORS]
+ALLOCATORS = [
+    *(f"omp_{kind}_mem_alloc" for kind in ("default", "large_cap", "const", "high_bw")),
+    *LOW_LATENCY_ALLOCATORS,
+]
 _PRIVATE = "private firstprivate allocate"
 _ORDERS = "seq_cst acq_rel release acquire relaxed"
 _TASK = f"if final priority untied mergeable default shared in_reduction {_PRIVATE}"

@@ -34,7 +34,14 @@ def empty(emit: Emitter, shape: Value, dtype: Value = NONE, order: Value = _C_OR
     if len(sizes) > MAX_RANK:
         raise emit.error(f"an array has at most {MAX_RANK} dimensions", "use fewer")
     known_choice(emit, order, "the order", "C", "F")
-    return emit.compute(arrays.empty, sizes, Static(element_type(emit, dtype, FLOAT64).dtype), order, zeroed, TRUE if emit.uses_global_heap else FALSE)
+    return emit.compute(
+        arrays.empty,
+        sizes,
+        Static(element_type(emit, dtype, FLOAT64).dtype),
+        order,
+        zeroed,
+        TRUE if emit.uses_global_heap else FALSE,
+    )
 
 
 implements(np.ndarray)(lambda emit, shape, dtype=NONE, *, order=_C_ORDER: empty(emit, shape, dtype, order))

@@ -66,7 +66,9 @@ def _share(emit: Emitter, statement: ir.Region | ir.Task | ir.Sharing) -> None:
 def _on_heap(emit: Emitter, variables: Sequence[Var]) -> dict[Var, Expr]:
     if not variables:
         return {}
-    block = emit.compute(arrays.empty, (Const(slot_count(variables)),), Static(np.dtype(np.int64)), Static("C"), FALSE, FALSE)
+    block = emit.compute(
+        arrays.empty, (Const(slot_count(variables)),), Static(np.dtype(np.int64)), Static("C"), FALSE, FALSE
+    )
     return {variable: offset(data(block), 8 * slot_count(variables[:at])) for at, variable in enumerate(variables)}
 
 

@@ -37,7 +37,10 @@ class Sites(list[Site]):
 def check_stack(function: ir.Function) -> ir.Body:
     """Makes runaway recursion an error, not a crash."""
     emit = library_emitter(function.span)
-    emit.check(emit.compute(failures.has_stack_left), ir.Message(RecursionError, f"maximum recursion depth exceeded in '{function.span.function}'"))
+    emit.check(
+        emit.compute(failures.has_stack_left),
+        ir.Message(RecursionError, f"maximum recursion depth exceeded in '{function.span.function}'"),
+    )
     return emit.body + function.body
 
 

@@ -8,9 +8,8 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.liveness import inputs
 from offramp.compiler.ir.types import BOOL, Array
-from offramp.compiler.ir.values import Var, owner
+from offramp.compiler.ir.values import FALSE, Const, Var, owner, zero
 from offramp.compiler.passes.ownership import count
-from offramp.compiler.ir.values import FALSE, Const, zero
 from offramp.devlib import arrays, tasks
 
 HELPERS = 4

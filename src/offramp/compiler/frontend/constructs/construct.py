@@ -37,7 +37,9 @@ class Construct:
     def entered(self) -> Iterator[None]:
         """No jump may leave."""
         scope, allocators = self.scope, self.directive.variables("allocate")
-        far = scope.on_global_heap.difference(allocators).union(name for name in allocators if allocators[name] not in LOW_LATENCY_ALLOCATORS)
+        far = scope.on_global_heap.difference(allocators).union(
+            name for name in allocators if allocators[name] not in LOW_LATENCY_ALLOCATORS
+        )
         with scope.changed(jumps=None, enclosing=scope.enclosing + self.directive.constructs, on_global_heap=far):
             yield
 

@@ -136,7 +136,8 @@ def private_copies(scope: Scope, sharing: Sharing, rebound: frozenset[str], expl
     ):
         for name in sorted(sharing.copied):
             copies = name in explicit
-            copy_in(scope, name, lambda x: creation.copy(emit, x) if copies and isinstance(x.type, Array) else x)  # noqa: B023
+            with scope.allocating([name]):
+                copy_in(scope, name, lambda x: creation.copy(emit, x) if copies and isinstance(x.type, Array) else x)  # noqa: B023
         for name in sorted(sharing.private):
             original = variables.state.pop(name, None)
             variables.lost_in_regions.add(name)
@@ -145,5 +146,6 @@ def private_copies(scope: Scope, sharing: Sharing, rebound: frozenset[str], expl
                 and name not in rebound
                 and isinstance(getattr(original.value, "type", None), Array)
             ):
-                variables.assign(name, creation.empty_like(emit, original.value))
+                with scope.allocating([name]):
+                    variables.assign(name, creation.empty_like(emit, original.value))
         yield

@@ -7,8 +7,10 @@ from offramp.compiler.frontend import expressions
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.constructs.sharing import default_maps, unlisted_names
 from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
 from offramp.compiler.ir.types import Array
 from offramp.compiler.ir.values import Expr
+from offramp.devlib import tasks
 
 Maps = tuple[tuple[Expr, ...], tuple[Expr, ...], tuple[ir.Motion, ...]]
 
@@ -84,6 +86,8 @@ def lower_data(construct: Construct) -> None:
         scope.changed(mapped=scope.mapped.union(construct.directive.listed)),
     ):
         construct.lower_body()
+        if any(task.offloads for task in walk.find(region.body, ir.Task)):  # the data must outlast what uses it
+            construct.emit.check(construct.emit.compute(tasks.wait_for_children), None)
     construct.emit.emit(region)
 
 

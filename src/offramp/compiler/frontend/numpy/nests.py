@@ -16,7 +16,7 @@ from offramp.compiler.frontend.values import Static, Value
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import all_of
 from offramp.compiler.ir.types import INT, Array, Scalar
-from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Expr, Var, data, op, owner, select, shape, strides
+from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Const, Expr, Var, data, op, owner, select, shape, strides
 from offramp.devlib import arrays
 
 
@@ -97,7 +97,8 @@ def store(emit: Emitter, array: Expr, position: Position, element: Expr) -> None
 def allocate(emit: Emitter, sizes: Shape, element: Scalar, order: Sequence[int] | None = None) -> Expr:
     """A new array whose axes lie in memory in this order. Its sizes stay visible, for later loops to match."""
     order = list(range(len(sizes)) if order is None else order)
-    block = emit.compute(arrays.empty, tuple(sizes[axis] for axis in order), Static(element.dtype), Static("C"), FALSE, FALSE)
+    laid_out, is_global = tuple(sizes[axis] for axis in order), Const(emit.uses_global_heap, FALSE.type)
+    block = emit.compute(arrays.empty, laid_out, Static(element.dtype), Static("C"), FALSE, is_global)
     steps = (strides(block)[order.index(axis)] for axis in range(len(sizes)))
     kind = Array(element.strong, len(sizes), order[-1] if order else None)
     return op("view", data(block), owner(block), *sizes, *steps, type=kind)
