@@ -21,7 +21,8 @@ REGISTERS = ".reg .pred %pred; .reg .b8 %b8; .reg .b16 %b16; .reg .b32 %b32; .re
 def spellings(row):
     opcodes, *groups = row.syntax.split()
     choices = [group.rstrip("?").split("|") + [""] * group.endswith("?") for group in groups]
-    every = itertools.product(opcodes.split("|"), *choices, *(group.split("|") for group in row.types.split()))
+    types = [group.split("|") for group in row.types.split()]
+    every = itertools.product(opcodes.split("|"), *choices, *types)
     every = [".".join(filter(None, words)) for words in every]
     return random.Random(0).sample(every, min(len(every), SAMPLES))
 
@@ -29,11 +30,15 @@ def spellings(row):
 def instruction(row, spelling):
     form = next(form for form in forms(spelling) if form.row is row)
     names = (
-        "%pred" if role.type.kind == "pred" else f"%b{role.type.bits}" for role in form.roles if not role.is_implied
+        "[%b64]" if role.marks == "@" else "%pred" if role.type.kind == "pred" else f"%b{role.type.bits}"
+        for role in form.roles
+        if not role.is_implied
     )
     operands = [f"{{{', '.join(itertools.islice(names, count))}}}" if count else next(names) for count in form.shape]
-    if any(role.marks == "@" for role in form.roles):
-        operands[0 if form.spelling.opcode in ("st", "red", "prefetch", "prefetchu") else 1] = "[%b64]"
+    if form.spelling.opcode in ("mma", "ldmatrix", "stmatrix"):
+        operands = [operand if operand[0] in "{[" else f"{{{operand}}}" for operand in operands]
+    if form.spelling.opcode == "cp":
+        operands = ["16" if operand == "%b32" else operand for operand in operands]
     if form.spelling.opcode in ("lop3", "alloca") and len(operands) > 2:
         operands[-1] = "16"
     return form, f"{spelling} {', '.join(operands)};"

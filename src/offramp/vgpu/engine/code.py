@@ -13,7 +13,7 @@ from offramp.core.targets import WARP_SIZE
 
 LANES = WARP_SIZE
 ALL_LANES = (1 << LANES) - 1
-MAX_OPERANDS = 8
+MAX_OPERANDS = 14
 INDEPENDENT_SM = 70  # from which the lanes of a warp advance independently
 
 Words = Pointer[int]
@@ -125,6 +125,7 @@ class Mode(Struct):
     reach: int
     signed: bool
     floating: bool
+    half_fraction_bits: int  # for 16-bit floats, single or in pairs
     acquires: bool
     releases: bool
     may_read_unwritten: bool

@@ -10,6 +10,7 @@ from offramp.core.native import Address, CInt, native
 from offramp.core.primitives import from_bits, reinterpret, to_bits
 from offramp.devlib.libc import memmove
 from offramp.vgpu.engine.code import ALL_LANES, LANES, Mode, Variant
+from offramp.vgpu.engine.halves import add_halves
 from offramp.vgpu.engine.state import Warp
 from offramp.vgpu.engine.values import Doubles, Singles, lane_bit, peek, place_of, poke, pop_lane, sign_extended
 
@@ -124,6 +125,8 @@ def update(warp: Warp, lanes: int, shift: int, is_global: bool) -> int:
         old, given = peek(place, size), peek(firsts + lane * size, size)
         if mode.variant == Variant.CAS:
             new = peek(seconds + lane * size, size) if old == given else old
+        elif mode.half_fraction_bits:
+            new = add_halves(old, given, mode.half_fraction_bits)
         elif mode.floating:
             new = _add_floats(size, old, given, is_global)  # only in global memory does a GPU flush subnormals
         else:

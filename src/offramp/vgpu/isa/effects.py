@@ -31,10 +31,13 @@ _MEMORY_NEEDS = {
     "mmio": Needs(70, 82),
     "nc": Needs(32, 31),
 }
-_ATOMIC_NEEDS = _MEMORY_NEEDS | {"f64": Needs(60, 50), "b16": Needs(70, 63)}
+_ATOMIC_NEEDS = _MEMORY_NEEDS | {"f64": Needs(60, 50), "b16": Needs(70, 63), "f16": Needs(70, 63)}
+_ATOMIC_NEEDS |= {"f16x2": Needs(60, 62), "bf16": Needs(90, 78), "bf16x2": Needs(90, 78)}
+_HALVES = {"f16": 10, "f16x2": 10, "bf16": 7, "bf16x2": 7}  # and the bits of their fractions
 _ATOMIC = f"global|shared|shared::cta? {_SCOPE}?"
 _ATOM = f"atom {_ATOMIC} relaxed|acquire|release|acq_rel?"
 _UPDATES = {"and|or|xor": "b32|b64", "add": f"u32|s32|u64|{FLOATS}", "inc|dec": "u32", "min|max": WORDS}
+_UPDATES["add noftz"] = "|".join(_HALVES)
 
 _SYNC = Needs(30, 60)
 _VOLTA = Needs(70, 60)
@@ -136,6 +139,7 @@ def mode(row: Row, spelling: Spelling, register_sizes: tuple[int, ...] = ()) -> 
         reach=_REACHES.get(spelling.choice(_REACHES), Reach.DEVICE if is_atomic else Reach.NONE),
         signed=bool(kind and kind.kind == "s"),
         floating=bool(kind and kind.kind == "f"),
+        half_fraction_bits=_HALVES.get(str(kind), 0),
         acquires=spelling.opcode in ("ld", "atom"),
         releases=spelling.has("release") or spelling.has("acq_rel") or is_full_fence,
         aligned=spelling.is_aligned,

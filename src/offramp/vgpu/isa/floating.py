@@ -88,7 +88,7 @@ def _fast_divide(a: Lanes, b: Lanes) -> Lanes:
     return (abs(b) > 2.0**126).choose(a * b.like(0.0).call("copysign", b), a / b)
 
 
-def _extreme(op: Spelling, *sources: Lanes) -> Lanes:
+def extreme(op: Spelling, *sources: Lanes) -> Lanes:
     name = {"min": "minimum", "max": "maximum"}[op.opcode] + ("" if op.has("NaN") else "num")
     values = [flushed(op, abs(source) if op.has("abs") else source) for source in sources]
     result = functools.reduce(lambda a, b: a.call(name, b), values)
@@ -149,10 +149,10 @@ ROWS = [
     Row("neg ftz?", "f16", "=T T", _change_sign, Needs(53, 60)),
     Row("abs ftz?", "f16", "=T T", _change_sign, Needs(53, 65)),
     Row("copysign", FLOATS, "=T T T", lambda _, sign, magnitude: magnitude.call("copysign", sign)),
-    Row("min|max ftz? NaN?", "f32", "=T T T", _extreme, modifier_needs={"NaN": Needs(80, 70)}),
-    Row("min|max ftz? NaN? xorsign abs", "f32", "=T T T", _extreme, Needs(86, 72)),
-    Row("min|max ftz? NaN? abs?", "f32", "=T T T T", _extreme, Needs(100, 88)),
-    Row("min|max ftz? NaN?", "f16", "=T T T", _extreme, Needs(80, 70)),
-    Row("min|max", "f64", "=T T T", _extreme),
+    Row("min|max ftz? NaN?", "f32", "=T T T", extreme, modifier_needs={"NaN": Needs(80, 70)}),
+    Row("min|max ftz? NaN? xorsign abs", "f32", "=T T T", extreme, Needs(86, 72)),
+    Row("min|max ftz? NaN? abs?", "f32", "=T T T T", extreme, Needs(100, 88)),
+    Row("min|max ftz? NaN?", "f16", "=T T T", extreme, Needs(80, 70)),
+    Row("min|max", "f64", "=T T T", extreme),
     Row(f"testp {'|'.join(_CLASSES)}", FLOATS, "=pred T", lambda op, a: _CLASSES[op.choice(_CLASSES)](a)),
 ]

@@ -158,7 +158,7 @@ def for_access(address_bits: int) -> int:
 
     first, second, last = (code.let(f"extractelement {addresses}, i32 {lane}") for lane in (0, 1, LANES - 1))
     stride = code.let(f"sub i64 {second}, {first}")
-    numbers = Lanes(code, _SIGNED, f"<{', '.join(f'i64 {lane}' for lane in range(LANES))}>")
+    numbers = Lanes.numbers(code, _SIGNED)
     strides = code.broadcast(_SIGNED, stride)
     is_even = addresses.equals(numbers * (strides & _LARGEST_STRIDE) + code.broadcast(_SIGNED, first)) & active
     code.branch(f"icmp eq i32 {code.let(f'bitcast {is_even} to i32')}, -1", "even", "uneven")

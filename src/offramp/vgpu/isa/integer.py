@@ -28,10 +28,6 @@ def _add(op: Spelling, a: Lanes, b: Lanes) -> Lanes:
     return a - b if subtracts else a + b
 
 
-def _add_three(op: Spelling, a: Lanes, b: Lanes, c: Lanes) -> Lanes:
-    return (a + b if op.opcode == "vadd" else a - b) + c
-
-
 def _add_with_carry(op: Spelling, a: Lanes, b: Lanes, carry: Lanes | None = None) -> tuple[Lanes, Lanes]:
     """A subtraction adds the complement, so its carry means "no borrow". NVIDIA's own division relies on that."""
     subtracts = op.opcode.startswith("sub")
@@ -194,8 +190,6 @@ ROWS = [
     Row("neg", SIGNED, "=T T", lambda _, a: -a),
     Row("min|max", INTEGERS, "=T T T", _extreme),
     Row("min|max relu", "s32", "=T T T", _extreme, Needs(90, 80)),
-    # Of the video instructions, the whole-word sums that GCC uses for arithmetic with three operands.
-    Row("vadd|vsub add", f"{_NARROW} {_NARROW} {_NARROW}", "=b32 b32 b32 b32", _add_three),
     Row("dp4a", f"{_NARROW} {_NARROW}", "=b32 T U b32", _dot_product, Needs(61, 50)),
     Row("dp2a lo|hi", f"{_NARROW} {_NARROW}", "=b32 T U b32", _dot_product, Needs(61, 50)),
     Row("and|or|xor", f"pred|{BITS}", "=T T T", lambda op, a, b: LOGIC[op.opcode](a, b)),

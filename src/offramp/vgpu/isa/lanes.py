@@ -1,7 +1,7 @@
 """Values that are 32 lanes wide, whose operators write LLVM IR. An opcode's meaning is an expression over them."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from offramp.vgpu.engine.code import LANES
@@ -106,6 +106,15 @@ class Lanes:
     def sign(self) -> str:
         """The letter that LLVM's names have for this type's signedness."""
         return "s" if self.type.kind == "s" else "u"
+
+    @staticmethod
+    def numbers(code: Code, kind: Type, values: Sequence[int] = range(LANES)) -> "Lanes":
+        """An integer for each lane: by default, its own number."""
+        return Lanes(code, kind, f"<{', '.join(f'i{kind.bits} {value}' for value in values)}>")
+
+    def from_lanes(self, sources: Sequence[int]) -> "Lanes":
+        """Each lane gets the value of the one that is named for it."""
+        return self.code.lanes(self.type, f"shufflevector {self}, {self}, {Lanes.numbers(self.code, U32, sources)}")
 
     def like(self, value: Operand) -> "Lanes":
         """A number as a constant of this type. Lanes stay as they are."""

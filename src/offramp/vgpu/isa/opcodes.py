@@ -10,17 +10,17 @@ from offramp.core.errors import did_you_mean
 from offramp.core.targets import Gpu, Needs
 from offramp.vgpu.engine.code import Action
 from offramp.vgpu.errors import PTXError
-from offramp.vgpu.isa import effects, floating, handlers, integer, movement
+from offramp.vgpu.isa import copies, effects, floating, halves, handlers, integer, matrices, movement, video
 from offramp.vgpu.isa.table import Row, Spelling
 
-ROWS = [*integer.ROWS, *floating.ROWS, *movement.ROWS, *effects.ROWS]
+ROWS = [row for part in (integer, floating, movement, effects, halves, video, matrices, copies) for row in part.ROWS]
 ACCESSES = (Action.LOAD, Action.STORE, Action.ATOMIC)
 PRIVATE = "vgpu_"  # before the opcode of a private row
 
 _UNMASKED_UNTIL = Needs(70, 64)  # when `shfl` and `vote` without `.sync` were withdrawn
 
 _BY_OPCODE: dict[str, list[Row]] = defaultdict(list)
-for _row in (*ROWS, *effects.PRIVATE_ROWS):
+for _row in (*ROWS, *effects.PRIVATE_ROWS, *matrices.PRIVATE_ROWS):
     for _opcode in _row.opcodes:
         _BY_OPCODE[_opcode if _row in ROWS else PRIVATE + _opcode].append(_row)
 
@@ -57,8 +57,8 @@ class Form:
         meaning = self.row.meaning
         if callable(meaning):
             return handlers.for_meaning(meaning, self.spelling, self.roles, widths), None
-        if meaning not in ACCESSES:
-            return handlers.for_action(meaning), meaning and effects.mode(self.row, self.spelling)
+        if self.action not in ACCESSES:
+            return handlers.for_action(self.action), self.action and effects.mode(self.row, self.spelling)
         (address_bits,) = (bits for role, bits in zip(self.roles, widths, strict=True) if "@" in role.marks)
         sizes = tuple(bits // 8 for role, bits in zip(self.roles, widths, strict=True) if "@" not in role.marks)
         return handlers.for_access(address_bits), effects.mode(self.row, self.spelling, sizes)

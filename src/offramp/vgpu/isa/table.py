@@ -3,17 +3,19 @@
 A row reads like a line of syntax in the PTX ISA. Its `syntax` is the opcode and then groups of modifiers, with `|`
 between alternatives and `?` after a group that may be left out. Modifiers may come in any order; types may not.
 
-Each of its `operands` is a type, where T and U are the instruction's first and second type and W is twice as wide
+Each of its `operands` is a type, where T, U and V are the instruction's types in order and W is twice as wide
 as T, with marks before it:
 
     =  a destination           |  a second destination, after a bar, which may be left out
     ~  the register may be wider than the type      *  as many as the vector modifier says, in braces
     {  one of several operands in a pair of braces  @  an address in brackets
     ^  the carry flag, which is not written out     ?  not written out: an operand that this form lacks
+
+Two braces tell a group from a like one before it.
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -82,6 +84,16 @@ class Role:
 Meaning = Callable[..., Lanes | tuple[Lanes, ...]]
 
 
+class Expansion(NamedTuple):
+    """An instruction that stands for simpler ones.
+
+    `write` gives their text, from the spelling, the operands, and a function that gives an operand's width in bits.
+    They may use the registers `%vgpu_b32_N`, `%vgpu_b64_N` and `%vgpu_pred_N`.
+    """
+
+    write: Callable[[Spelling, Sequence[str], Callable[[str], int]], Iterable[str]]
+
+
 @dataclass(frozen=True, eq=False)
 class Row:
     """Some forms of an instruction.
@@ -93,10 +105,11 @@ class Row:
     syntax: str
     types: str
     operands: str
-    meaning: Meaning | Action | None
+    meaning: Meaning | Action | Expansion | None
     needs: Needs = ALWAYS
     modifier_needs: Mapping[str, Needs] = field(default_factory=dict)
     variant: Variant = Variant.NONE
+    needs_whole_warp: bool = False  # its lanes first wait for each other
 
     @property
     def opcodes(self) -> list[str]:
@@ -122,7 +135,7 @@ class Row:
         return Needs(max(need.sm for need in needs), max(need.ptx for need in needs))
 
     def roles(self, spelling: Spelling) -> list[Role]:
-        named = dict(zip("TU", spelling.types, strict=False))
+        named = dict(zip("TUV", spelling.types, strict=False))
         if spelling.types:
             named["W"] = spelling.types[0].resized(2 * spelling.types[0].bits)
         roles = []

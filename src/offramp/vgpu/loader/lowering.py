@@ -9,17 +9,18 @@ from offramp.vgpu.engine.code import ALL_LANES, Action, Signature, Slot, Space
 from offramp.vgpu.errors import PTXError
 from offramp.vgpu.isa.lanes import U32, U64
 from offramp.vgpu.isa.opcodes import ACCESSES, Form, forms
-from offramp.vgpu.isa.table import Role
+from offramp.vgpu.isa.table import Expansion, Role
 from offramp.vgpu.loader.operands import Operands
 from offramp.vgpu.loader.operations import BasicBlock, Operation, Pool
 from offramp.vgpu.loader.symbols import Symbols
-from offramp.vgpu.ptx.reader import split_operands
-from offramp.vgpu.ptx.syntax import PRED, Function, Label, Scope, Statement, Variable
+from offramp.vgpu.ptx.reader import split_instruction, split_operands
+from offramp.vgpu.ptx.syntax import PRED, TYPES, Function, Label, Scope, Statement, Variable
 
 _ENDINGS = (Action.RETURN, Action.EXIT, Action.TRAP)
 _OWN_GUARD = (None, Action.BRANCH, *ACCESSES)  # the others are carried out for a whole path
 _CONDITION = Role("", PRED)
 _PARAM = re.compile(r"\.param(::\w+)?")
+_SCRATCH = {f"%vgpu_{kind}_": (Variable("", "reg", TYPES[kind], 0, 1), 8) for kind in ("b32", "b64", "pred")}
 
 
 class Lowering:
@@ -72,13 +73,50 @@ class Lowering:
         if (candidates := self._forms.get(statement.spelling)) is None:
             target = None if self.unit.is_built_in else self.unit.target
             candidates = self._forms[statement.spelling] = forms(statement.spelling, target)
+        if candidates[0].row.needs_whole_warp or isinstance(candidates[0].row.meaning, Expansion):
+            self._compound(statement, candidates)
+        else:
+            self._simple(statement, candidates)
+
+    def _compound(self, statement: Statement, candidates: list[Form]) -> None:
+        """Lowers an instruction as several, which share its guard."""
+        form, operands = self._match(statement, candidates)
+        scope, after = Scope(statement.scope, families=_SCRATCH), BasicBlock()
+        if statement.guard:
+            self._enter_if(*self._guard(statement), after)
+
+        def lower(text: str) -> None:
+            guard, spelling, rest = split_instruction(text)
+            self._simple(
+                statement._replace(guard=guard, spelling=spelling, operands=rest, scope=scope), forms(spelling)
+            )
+
+        def width(text: str) -> int:
+            return register.type.bits if (register := self.operands.register(text, scope)) else 64
+
+        if form.row.needs_whole_warp:
+            lower("bar.warp.sync -1")
+        if isinstance(expansion := form.row.meaning, Expansion):
+            for text in expansion.write(form.spelling, operands, width):
+                lower(text)
+        else:
+            self._simple(statement._replace(guard=""), candidates)
+        self._continue_in(after)
+
+    def _guard(self, statement: Statement) -> tuple[int, int]:
+        register = self.operands.value(statement.guard.lstrip("!"), _CONDITION, statement.scope)
+        return register.operand, ALL_LANES if statement.guard[0] == "!" else 0
+
+    def _enter_if(self, guard: int, flip: int, otherwise: BasicBlock) -> None:
+        test, self.block = self.add("bra", []), BasicBlock()
+        test.guard, test.flip, test.targets, test.cost = guard, flip, (self.block, otherwise), 1
+
+    def _simple(self, statement: Statement, candidates: list[Form]) -> None:
         action, guard, flip, after = candidates[0].action, self.pool.true, 0, None
         if statement.guard:
-            guard = self.operands.value(statement.guard.lstrip("!"), _CONDITION, statement.scope).operand
-            flip = ALL_LANES if statement.guard[0] == "!" else 0
+            guard, flip = self._guard(statement)
             if action not in _OWN_GUARD:
-                test, after, self.block = self.add("bra", []), BasicBlock(), BasicBlock()
-                test.guard, test.flip, test.targets, test.cost = guard, flip, (self.block, after), 1
+                self._enter_if(guard, flip, after := BasicBlock())
                 guard, flip = self.pool.true, 0
         if action == Action.BRANCH:
             operation = self._branch(statement)

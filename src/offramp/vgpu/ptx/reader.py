@@ -58,6 +58,13 @@ def split_operands(text: str) -> list[str]:
     return list(map(str.strip, text.split(","))) if text and not text.isspace() else []
 
 
+def split_instruction(text: str) -> tuple[str, str, list[str]]:
+    """The guard, the spelling and the operands of an instruction of our own."""
+    guard, _, text = text[1:].partition(" ") if text.startswith("@") else ("", "", text)
+    spelling, _, operands = text.partition(" ")
+    return guard, spelling, split_operands(operands)
+
+
 def _blank_comment(match: re.Match[str]) -> str:
     return match[0] if match[0][0] == '"' else " " + "\n" * match[0].count("\n")
 

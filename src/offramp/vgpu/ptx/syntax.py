@@ -11,13 +11,17 @@ from offramp.vgpu.errors import PTXError
 
 
 class Type(NamedTuple):
-    """A fundamental type. `kind` is "b" (bits), "u", "s", "f" or "pred"."""
+    """A fundamental type. `kind` is "b" (bits), "u", "s", "f" or "pred".
+
+    The packed types and the smaller floating-point formats are bits with a `name`.
+    """
 
     kind: str
     bits: int
+    name: str = ""
 
     def __str__(self) -> str:
-        return "pred" if self.kind == "pred" else f"{self.kind}{self.bits}"
+        return self.name or ("pred" if self.kind == "pred" else f"{self.kind}{self.bits}")
 
     @property
     def size(self) -> int:
@@ -30,6 +34,8 @@ class Type(NamedTuple):
 PRED = Type("pred", 1)
 TYPES = {f"{kind}{bits}": Type(kind, bits) for kind in "bus" for bits in (8, 16, 32, 64)}
 TYPES |= {f"f{bits}": Type("f", bits) for bits in (16, 32, 64)} | {"pred": PRED}
+_NAMED = {8: "e4m3 e5m2", 16: "bf16 e4m3x2 e5m2x2", 32: "f16x2 bf16x2 tf32 u16x2 s16x2"}
+TYPES |= {name: Type("b", bits, name) for bits, names in _NAMED.items() for name in names.split()}
 
 
 class Position(NamedTuple):

@@ -1,0 +1,44 @@
+"""`cp.async`. A copy is made at once, which the ISA allows, so a missing wait for it is not noticed."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from offramp.core.targets import Needs
+from offramp.vgpu.errors import PTXError
+from offramp.vgpu.isa.table import Expansion, Row, Spelling
+from offramp.vgpu.ptx import literals
+
+_NEEDS = Needs(80, 70)
+_PREFETCHES = ["L2::64B", "L2::128B", "L2::256B"]
+_LATER = dict.fromkeys(_PREFETCHES, Needs(80, 74))
+
+
+def _copy(_: Spelling, operands: Sequence[str], width: Callable[[str], int]) -> Iterator[str]:
+    """A fourth operand is how many bytes to read, or a predicate that says to read none. The rest become zeros."""
+    to, source, size_text, *rest = operands
+    if (size := literals.integer(size_text)) not in (4, 8, 16):
+        raise PTXError("'cp.async' copies 4, 8 or 16 bytes")
+    words = [f"%vgpu_b32_{index}" for index in range(size // 4)]
+    kind, vector = f"{f'v{len(words)}.' * (size > 4)}b32", f"{{{', '.join(words)}}}"
+    if not rest:
+        yield f"ld.global.{kind} {vector}, {source}"
+    else:
+        is_predicate = width(rest[0].lstrip("!")) == 1
+        yield f"selp.b32 %vgpu_b32_4, 0, {size}, {rest[0]}" if is_predicate else f"mov.b32 %vgpu_b32_4, {rest[0]}"
+        yield from (f"mov.b32 {word}, 0" for word in words)
+        yield f"setp.ge.u32 %vgpu_pred_0, %vgpu_b32_4, {size}"
+        yield f"@%vgpu_pred_0 ld.global.{kind} {vector}, {source}"
+        for byte in range(0 if is_predicate else size - 1):
+            word = words[byte // 4]
+            yield f"setp.gt.and.u32 %vgpu_pred_1, %vgpu_b32_4, {byte}, !%vgpu_pred_0"
+            yield f"@%vgpu_pred_1 ld.global.u8 %vgpu_b32_5, {source[:-1]} + {byte}]"
+            yield f"@%vgpu_pred_1 bfi.b32 {word}, %vgpu_b32_5, {word}, {8 * (byte % 4)}, 8"
+    yield f"st.shared.{kind} {to}, {vector}"
+
+
+_COPY = f"cp async ca|cg shared|shared::cta global {'|'.join(_PREFETCHES)}?"
+
+ROWS = [
+    *(Row(_COPY, "", f"@u64 @u64 u32 {rest}", Expansion(_copy), _NEEDS, _LATER) for rest in ("", "u32")),
+    Row("cp async commit_group|wait_all", "", "", None, _NEEDS),
+    Row("cp async wait_group", "", "u32", None, _NEEDS),
+]
