@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import struct
 import threading
 
 import numpy as np
@@ -246,6 +247,18 @@ def test_a_fault_fails_its_context_and_no_other(module):
     other = new_context(0)
     assert download(upload(np.ones(1, np.int32)), 1) == [1]
     call("cuCtxDestroy", other)
+
+
+def fat_binary(kind, content):
+    entry = struct.pack("<HHIQ48x", kind, 0x101, 64, len(content)) + content
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entry)) + entry
+
+
+def test_a_fat_binary_is_searched_for_ptx():
+    assert int(
+        call("cuModuleGetFunction", call("cuModuleLoadData", fat_binary(1, KERNELS.encode() + bytes(3))), b"add")
+    )
+    assert error("cuModuleLoadData", fat_binary(2, b"\x7fELF")) == "NO_BINARY_FOR_GPU"
 
 
 def test_code_without_ptx():

@@ -128,6 +128,29 @@ def test_mangled_ptx_is_refused_or_runs_safely():
     assert 100 < launches < 600
 
 
+def test_damaged_text_is_only_ever_a_ptx_error():
+    text = (
+        KERNEL.replace("6.3", "8.0")
+        .replace("sm_61", "sm_90")
+        .format("""
+        .param .u64 %P<2>; .global .u32 table[2][2] = {{1, 2}, {3}}; .loc 1 2 3
+        @!%p cp.async.ca.shared.global [tile + 4], [%rd + 8], 4, %r1; ld.param.v2.u32 {%r0, _}, [out];
+        ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%r0, %r1}, [%r2 + 16]; add.bf16x2 %r0, %r1, 0x3F80;
+        top: { .param .b32 x; .param .b32 y; call (y), twice, (x); } list: .branchtargets top; brx.idx %r0, list;""")
+    )
+    pieces = [*'{}[]()<>;,.:@!%|=+-"\\\n\0é٣²', "/*", "//", "0x", "0f", "9" * 5000, "(" * 3000, " " * 3000, ""]
+    generator, refusals = random.Random(0), 0
+    vgpu.load(text)
+    for _ in range(1500):
+        start, other = generator.randrange(len(text)), generator.randrange(len(text))
+        piece = generator.choice([generator.choice(pieces), text[other : other + generator.randint(1, 12)]])
+        try:
+            vgpu.load(text[:start] + piece + text[start + generator.choice([0, 0, 1, 4, len(text)]) :])
+        except vgpu.PTXError as error:
+            refusals += error.line > 0
+    assert 1000 < refusals < 1500
+
+
 ARRAY = np.zeros(4, np.int32)
 GOOD = (ARRAY, np.int32(1), np.float32(1))
 

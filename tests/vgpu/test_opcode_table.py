@@ -5,7 +5,9 @@ import random
 import re
 import subprocess
 from importlib.resources import files
+from pathlib import Path
 
+import ptx_coverage
 import pytest
 
 from offramp import vgpu
@@ -49,6 +51,10 @@ def allows(form, spelling, target):
         return form in forms(spelling, target)
     except vgpu.PTXError:
         return False
+
+
+def test_the_docs_list_what_is_left_out():
+    assert ptx_coverage.left_out() in (Path(__file__).parents[2] / "docs" / "virtual-gpu.md").read_text()
 
 
 @pytest.fixture(scope="module")

@@ -135,7 +135,8 @@ def test_other_conversions():
     )
     assert_same(found.view(float), [rounded(each, "bf16") for each in whole])
     x = np.float32([1 + 2.0**-11, -2.75, 70000]).view(np.uint32)
-    code = "cvt.rna.tf32.f32 %d0, %s0; cvt.rz.relu.f16x2.f32 %d1, %s0, 1.0; cvt.rn.bf16.f32 %h0, %s0; cvt.rmi.s32.bf16 %d2, %h0"
+    code = """cvt.rna.tf32.f32 %d0, %s0; cvt.rz.relu.f16x2.f32 %d1, %s0, 1.0;
+        cvt.rn.bf16.f32 %h0, %s0; cvt.rmi.s32.bf16 %d2, %h0"""
     tensor, pair, floor = execute(code, x, results=3)
     assert tensor.view(np.float32).tolist() == [1 + 2.0**-10, -2.75, 70016]
     assert pair.view(np.float16).tolist() == [1, 1, 1, 0, 1, 65504]

@@ -256,12 +256,10 @@ def _native_unit(function: Callable[..., Any]) -> llvm.Library:
     )
 
 
-def native_module(function: Callable[..., Any], machine: llvm.Machine) -> ModuleText:
+def native_module(function: Callable[..., Any]) -> ModuleText:
     """A library function and all that it calls, as a module that needs only the C library."""
     with lock:
-        compilation = HostCompilation()
-        compilation.machine = machine
-        return compilation.library_module(annotated_instance(library_emitter(), function), 0)
+        return HostCompilation().library_module(annotated_instance(library_emitter(), function), 0)
 
 
 def native_address(function: Callable[..., Any]) -> int:

@@ -46,7 +46,7 @@ static long schedules(void) {
 }
 
 #pragma omp declare target
-static int calls;
+int calls, latest;
 
 static int fibonacci(int n) {
     int x, y;
@@ -100,6 +100,8 @@ static long synchronisation(void) {
                 omp_unset_lock(&lock);
 #pragma omp atomic
                 calls++;
+#pragma omp atomic write
+                latest = i;
             }
 #pragma omp for ordered
             for (int i = 1; i < 20; i++) {

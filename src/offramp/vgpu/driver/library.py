@@ -19,15 +19,15 @@ _STREAM_SUFFIXES = ("", "_ptds", "_ptsz")
 _NO_ADDRESS_YET = b"?" * client.ADDRESS_SIZE
 
 
-def stand_in(entries: Sequence[str], driver: Path, triple: str | None = None) -> bytes:
+def stand_in(entries: Sequence[str], driver: Path) -> bytes:
     """A library whose calls go to the socket `driver`, each with the index of its name among `entries`."""
-    machine = llvm.Machine(triple or llvm.host().triple, "", "", opt=1)
+    machine = llvm.Machine(llvm.host().triple, "", "", opt=1)
 
     def link() -> bytes:
         # A name stands for all its later versions too, except for those that are entries themselves.
         versions = {entry + version: entry for entry in sorted(entries) for version in _VERSIONS}
         exports = {name + suffix: f"export.{entry}" for name, entry in versions.items() for suffix in _STREAM_SUFFIXES}
-        return elf.shared_library(machine.object_code(_module(entries, machine), cached=False), NAME, exports, _NEEDED)
+        return elf.shared_library(machine.object_code(_module(entries), cached=False), NAME, exports, _NEEDED)
 
     image = cache.cached(f"{NAME} {pipeline.fingerprint()} {machine} {entries}", link)
     return image.replace(
@@ -35,9 +35,9 @@ def stand_in(entries: Sequence[str], driver: Path, triple: str | None = None) ->
     )
 
 
-def _module(entries: Sequence[str], machine: llvm.Machine) -> str:
+def _module(entries: Sequence[str]) -> str:
     """Whatever its signature, an export takes eleven words: the driver knows which of them mean something."""
-    text, (forward,), _ = pipeline.native_module(client.forward, machine)
+    text, (forward,), _ = pipeline.native_module(client.forward)
     rest = sizeof(client.State) - client.ADDRESS_SIZE
     state = (
         f'{{[{client.ADDRESS_SIZE} x i8], [{rest} x i8]}} {{[{client.ADDRESS_SIZE} x i8] c"{_NO_ADDRESS_YET.decode()}"'

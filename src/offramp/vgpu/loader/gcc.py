@@ -44,8 +44,8 @@ def is_uniform(units: Sequence[Unit]) -> bool:
 def amendments(unit: Unit, function: Function, blocks: list[BasicBlock]) -> Iterator[tuple[Operation, dict[str, Any]]]:
     """Accesses, and what to change in their `Mode`.
 
-    GCC writes many atomic loads and stores as plain ones. In its runtime we take all to be atomic, and elsewhere
-    a store that follows a fence. Copying a structure copies its padding, which nothing need have written.
+    GCC writes many atomic loads and stores as plain ones. In its runtime we take all to be atomic.
+    Copying a structure copies its padding, which nothing need have written.
     """
     for block in blocks if unit.is_from_gcc else ():
         for before, operation in itertools.pairwise([None, *block.operations]):
@@ -59,5 +59,9 @@ def amendments(unit: Unit, function: Function, blocks: list[BasicBlock]) -> Iter
 
 
 def _is_atomic(store: Operation, before: Operation | None) -> bool:
-    """The stack pointer is one for the warp, and lanes that make calls in a SIMD loop each set it."""
-    return (before is not None and before.form.action == Action.FENCE) or _STACK_POINTER in store.statement.operands
+    """GCC's ordinary stores are never of untyped bits. The lanes of a SIMD loop each set their warp's stack pointer."""
+    return (
+        store.form.spelling.types[0].kind == "b"
+        or (before is not None and before.form.action == Action.FENCE)
+        or _STACK_POINTER in store.statement.operands
+    )

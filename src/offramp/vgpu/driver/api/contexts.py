@@ -1,7 +1,7 @@
 """Contexts, each thread's stack of them, and each device's primary one."""
 
 from offramp.vgpu.driver.entries import Int, Unsigned, entry
-from offramp.vgpu.driver.objects import Caller, Context, Device
+from offramp.vgpu.driver.objects import Caller, Context, Device, Pinned
 from offramp.vgpu.driver.status import Status, require
 
 _API_VERSION = 3020
@@ -25,10 +25,17 @@ def _create_with_parameters(caller: Caller, parameters: int, flags: Unsigned, de
     return _create(caller, flags, device)
 
 
+def _empty(caller: Caller, context: Context) -> None:
+    mapped = [each for each in caller.process.all(Pinned) if each.owner is context]
+    context.reset()
+    for pinned in mapped:
+        caller.remote.call("munmap", pinned.address, len(pinned.memory))
+
+
 @entry("cuCtxDestroy")
 def _destroy(caller: Caller, context: Context) -> None:
     require(context is not context.device.primary, Status.INVALID_CONTEXT)
-    context.reset()
+    _empty(caller, context)
     context.release()
     if caller.contexts[-1:] == [context]:
         caller.contexts.pop()
@@ -138,12 +145,12 @@ def _release(caller: Caller, device: Device) -> None:
         require(device.primary_users, Status.INVALID_CONTEXT)
         device.primary_users -= 1
     if not device.primary_users:
-        device.primary.reset()
+        _empty(caller, device.primary)
 
 
 @entry("cuDevicePrimaryCtxReset")
 def _reset(caller: Caller, device: Device) -> None:
-    device.primary.reset()
+    _empty(caller, device.primary)
     if device.primary_users:
         device.primary.activate()
 
