@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from offramp.compiler.frontend import expressions
+from offramp.compiler.frontend.numpy import delegation
 from offramp.compiler.frontend.scope import Scope
 from offramp.compiler.frontend.values import Static, describe, leaves, to_python, type_of
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.types import Scalar
+from offramp.compiler.ir.types import Array, Scalar
 from offramp.compiler.ir.values import FALSE, Const, Expr
 from offramp.core.errors import Span
 from offramp.core.layouts import MAX_ERROR_VALUES
@@ -40,15 +41,19 @@ class Deferred:
         return self.function(*arguments, **{name: build(numbers) for name, build in self.keywords.items()})
 
 
-def _defer(scope: Scope, node: ast.expr, numbers: list[Expr]) -> Build:
+def _defer(scope: Scope, node: ast.expr, numbers: list[Expr], shows_arrays: bool) -> Build:
+    inner = functools.partial(_defer, scope, numbers=numbers, shows_arrays=shows_arrays)
     match node:
         case ast.JoinedStr(parts):
-            builds = [_defer(scope, part, numbers) for part in parts]
+            builds = list(map(inner, parts))
             return lambda values: "".join(build(values) for build in builds)
         case ast.FormattedValue(shown, conversion, specification):
-            build, style = _defer(scope, shown, numbers), _defer(scope, specification or ast.JoinedStr([]), numbers)
+            build, style = inner(shown), inner(specification or ast.JoinedStr([]))
             return lambda values: format(_CONVERSIONS[conversion](build(values)), style(values))
     value = expressions.lower(scope, node)
+    if shows_arrays and isinstance(value, Expr) and isinstance(value.type, Array) and not value.type.resident:
+        numbers += delegation.numbers_of(value)
+        return functools.partial(delegation.array_from, value.type)
     if not all(isinstance(leaf.type, Scalar) for leaf in leaves(value)):
         with scope.at(node):
             raise scope.emit.error(f"{describe(type_of(value))} cannot be shown", "show its shape or its elements")
@@ -60,8 +65,9 @@ def _defer_call(scope: Scope, function: Any, call: ast.Call) -> tuple[Deferred, 
     if any(keyword.arg is None for keyword in call.keywords):
         raise scope.emit.error("'**' in a call is not supported", "name each argument")
     numbers: list[Expr] = []
-    arguments = [_defer(scope, argument, numbers) for argument in call.args]
-    keywords = {keyword.arg: _defer(scope, keyword.value, numbers) for keyword in call.keywords if keyword.arg}
+    is_now = function is _print_whole  # an exception is made later, when its arrays may be gone
+    arguments = [_defer(scope, argument, numbers, is_now) for argument in call.args]
+    keywords = {keyword.arg: _defer(scope, keyword.value, numbers, is_now) for keyword in call.keywords if keyword.arg}
     return Deferred(function, arguments, keywords), tuple(numbers)
 
 

@@ -4,7 +4,7 @@ That costs a call into Python, so small arrays stay in compiled code, and so doe
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -28,10 +28,16 @@ class _Request:
     def __call__(self, span: Span, *numbers: int) -> None:
         rest = iter(numbers)
         with np.errstate(all="ignore"):
-            self.function(*(_array(kind, *itertools.islice(rest, 1 + 2 * kind.ndim)) for kind in self.types))
+            self.function(*(array_from(kind, rest) for kind in self.types))
 
 
-def _array(kind: Array, address: int, *layout: int) -> Any:
+def numbers_of(array: Expr) -> tuple[Expr, ...]:
+    return convert(data(array), INT), *shape(array), *strides(array)
+
+
+def array_from(kind: Array, numbers: Iterator[int]) -> Any:
+    """Takes what `numbers_of` gave."""
+    address, layout = next(numbers), tuple(itertools.islice(numbers, 2 * kind.ndim))
     interface = {
         "version": 3,
         "typestr": kind.element.dtype.str,
@@ -48,5 +54,5 @@ def are_on_host(*arrays: Expr) -> Expr:
 
 def ask_numpy(emit: Emitter, function: Callable[..., object], *arrays: Expr) -> None:
     """Calls a Python function with these arrays. It leaves its result in one of them."""
-    numbers = (part for array in arrays for part in (convert(data(array), INT), *shape(array), *strides(array)))
+    numbers = (part for array in arrays for part in numbers_of(array))
     emit.emit(ir.Callback((), _Request(function, tuple(array.array for array in arrays)), tuple(numbers)))
