@@ -14,10 +14,11 @@ from offramp.compiler.frontend.values import Static
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import offset, slot_count
-from offramp.compiler.ir.types import BOOL, POINTER, Array
-from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, Var, data, owner, substitute
+from offramp.compiler.ir.types import BOOL, INT, POINTER, Array, Pointer, Scalar
+from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, Var, convert, data, owner, substitute
 from offramp.compiler.passes.ownership import count
-from offramp.devlib import arrays, tasks
+from offramp.core import native
+from offramp.devlib import arrays, atomics, tasks
 
 
 def share_variables(body: ir.Body) -> ir.Body:
@@ -83,8 +84,27 @@ def _put(emit: Emitter, value: Var, cell: Expr, is_first: bool = False) -> None:
     emit.store_slots(cell, [value])
 
 
+def _word(cell: Expr) -> Expr:
+    return convert(cell, Pointer(native.Pointer[int]))
+
+
+def _watched_flags(body: ir.Body, cells: Mapping[Var, Expr]) -> set[Var]:
+    """Those that some iterations of a loop set to a constant while others test them. That takes atomics."""
+    flags = set()
+    for loop in walk.find(body, ir.Spread):
+        tested = frozenset().union(*map(walk.uses, walk.statements(loop.body)))
+        for variable in tested.intersection(cells, walk.assigned(loop.body)):
+            writes = [part for part in walk.statements(loop.body) if variable in walk.targets(part)]
+            are_constant = all(isinstance(part, ir.Assign) and isinstance(part.value, Const) for part in writes)
+            if are_constant and isinstance(variable.type, Scalar) and variable.type.kind != "f":
+                flags.add(variable)
+    return flags
+
+
 def through_memory(body: ir.Body, cells: Mapping[Var, Expr]) -> ir.Body:
     """The body, with a load for each use of these variables and a store for each assignment."""
+
+    flags = _watched_flags(body, cells) if cells else set()
 
     def change(statement: ir.Statement) -> ir.Body | None:
         used, assigned = walk.uses(statement), walk.targets(statement)
@@ -98,12 +118,19 @@ def through_memory(body: ir.Body, cells: Mapping[Var, Expr]) -> ir.Body:
         emit = library_emitter(statement.span)
         loaded = {variable: Var(variable.type, variable.name) for variable in cells if variable in used}
         for variable, copy in loaded.items():
-            emit.load_slots(cells[variable], [copy])
+            if variable in flags:
+                word = emit.compute(atomics.load, _word(cells[variable]))
+                emit.assign(copy, convert(convert(word, Scalar("u", 8 * copy.scalar.size)), copy.type))
+            else:
+                emit.load_slots(cells[variable], [copy])
         new = {variable: Var(variable.type) for variable in assigned if variable in cells}
         statement = walk.map_operands(statement, lambda value: substitute(value, loaded))
         emit.emit(walk.map_targets(statement, lambda target: new.get(target, target)))
         for variable, value in new.items():
-            _put(emit, value, cells[variable])
+            if variable in flags:
+                emit.emit(ir.Intrinsic((), "atomic_store", (_word(cells[variable]), convert(value, INT))))
+            else:
+                _put(emit, value, cells[variable])
         return emit.body
 
     return walk.rewrite(body, change) if cells else body

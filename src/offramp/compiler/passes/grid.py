@@ -69,9 +69,8 @@ class Grid:
     def for_every_thread(self, function: ir.Function) -> ir.Function:
         emit = library_emitter(function.span)
         emit.call(block.begin, convert(self.control, Pointer(Control)), self.thread_limit)
-        self.has_heap = any(
-            isinstance(part, ir.Intrinsic) and part.name == "team_heap" for part in walk.reachable(function.body)
-        )
+        in_place = walk.find(function.body, ir.Privatize)  # these get scratch memory instead
+        self.has_heap = any(map(_allocates, set(walk.reachable(function.body)) - set(in_place)))
         if self.has_heap:
             emit.call(block.open_heap)
         resources = Resources(self._word, lambda: self._new_scratch(Scratch()), self._copies)
@@ -79,6 +78,13 @@ class Grid:
         return replace(
             function, parameters=(self.control, self.thread_limit, *self.scratch, *function.parameters), body=emit.body
         )
+
+
+def _allocates(statement: ir.Statement) -> bool:
+    """Callees are not lowered yet, so in them the constructs that will allocate count too."""
+    if isinstance(statement, ir.Intrinsic):
+        return statement.name == "team_heap"
+    return isinstance(statement, ir.Sharing | ir.Privatize)
 
 
 def lane_stride(kernel: Kernel, gpu: Gpu) -> int:
