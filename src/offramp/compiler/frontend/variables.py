@@ -171,7 +171,8 @@ class Variables:
     def _unset(self, name: str) -> CompileError:
         if name in self.lost_in_regions:
             cause = f"'{name}' has no value here: each thread of a region has a private one"
-            return self.emit.error(cause, f"assign it first, or use 'firstprivate({name})' to start from its value")
+            fix = f"use 'firstprivate({name})' to start from its value, or 'lastprivate({name})' to keep a loop's last"
+            return self.emit.error(cause, f"assign it first; or {fix}")
         return self.emit.error(f"'{name}' is read before it is assigned", "assign it first")
 
     def _conflict(self, name: str, first: ValueType, second: ValueType) -> CompileError:

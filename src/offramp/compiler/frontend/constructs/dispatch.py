@@ -26,7 +26,7 @@ def _lower_stray_scan(construct: Construct) -> None:
 # Any other directive has a data environment, and goes to `regions`.
 _LOWERINGS: dict[str, Callable[[Construct], None]] = {
     "target data": mapping.lower_data,
-    **dict.fromkeys(("target enter data", "target exit data", "target update"), _lower_move),
+    **dict.fromkeys(sharing.MOVES, _lower_move),
     "single": synchronization.lower_single,
     "section": synchronization.lower_section,
     "critical": synchronization.lower_critical,
@@ -78,7 +78,7 @@ def _spelt_out(construct: Construct) -> Directive:
             raise construct.error("ompx_bare", "'ompx_bare' goes only on 'target teams'", "write the loops yourself")
         return dataclasses.replace(directive, constructs=(*directive.constructs, "parallel"))
     if not directive.has("loop"):
-        return directive
+        return dataclasses.replace(directive, clauses=directive.clauses + sharing.reductions_across_teams(construct))
     outer = (*scope.enclosing, *directive.constructs[:-1])[-1:]
     binding = directive.keyword("bind") or "".join(outer)
     if binding == "teams" and outer != ("teams",):

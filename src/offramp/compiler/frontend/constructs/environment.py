@@ -7,12 +7,13 @@ from typing import Any
 
 from offramp.compiler.frontend import creation
 from offramp.compiler.frontend.constructs.sharing import Sharing, shared_with_tasks
+from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.scope import Scope
-from offramp.compiler.frontend.values import leaves, map_leaves, variables_in
+from offramp.compiler.frontend.values import Value, leaves, map_leaves, variables_in
 from offramp.compiler.frontend.variables import Binding, Form, common_form
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import Array
-from offramp.compiler.ir.values import TRUE, Expr, Var
+from offramp.compiler.ir.values import TRUE, Var
 
 Places = dict[str, Binding]
 
@@ -95,11 +96,27 @@ def hidden(scope: Scope, names: Iterable[str], keep_pins: bool = False) -> Itera
         table.update(entries)
 
 
-def copy_in(scope: Scope, name: str, change: Callable[[Expr], Expr] = lambda leaf: leaf) -> None:
+def as_they_are(scope: Scope, names: Iterable[str]) -> Places:
+    """The present values of those of these names that have one, safe from later assignments."""
+    snapshot, bindings = scope.emit.snapshot, ((name, scope.variables.state.get(name)) for name in sorted(names))
+    return {
+        name: Binding(map_leaves(held.value, snapshot), held.is_set and scope.emit.variable(held.is_set))
+        for name, held in bindings
+        if isinstance(held, Binding)
+    }
+
+
+def with_arrays_copied(emit: Emitter, value: Value) -> Value:
+    return map_leaves(value, lambda leaf: creation.copy(emit, leaf) if isinstance(leaf.type, Array) else leaf)
+
+
+def copy_in(scope: Scope, name: str, copies_arrays: bool = False) -> None:
     """Inside `hidden`: starts a name from its original's value, if it has one."""
     original = scope.variables.state.get(name)
     if isinstance(original, Binding):
-        scope.variables.assign(name, map_leaves(original.value, change))
+        scope.variables.assign(
+            name, with_arrays_copied(scope.emit, original.value) if copies_arrays else original.value
+        )
         if original.is_set:
             flag = scope.emit.assign(scope.variables.set_flag(name), original.is_set)
             scope.variables.state[name] = Binding(scope.variables.read(name), flag)
@@ -135,9 +152,8 @@ def private_copies(scope: Scope, sharing: Sharing, rebound: frozenset[str], expl
         hidden(scope, sharing.last, keep_pins=True),
     ):
         for name in sorted(sharing.copied):
-            copies = name in explicit
             with scope.allocating([name]):
-                copy_in(scope, name, lambda x: creation.copy(emit, x) if copies and isinstance(x.type, Array) else x)  # noqa: B023
+                copy_in(scope, name, copies_arrays=name in explicit)
         for name in sorted(sharing.private):
             original = variables.state.pop(name, None)
             variables.lost_in_regions.add(name)

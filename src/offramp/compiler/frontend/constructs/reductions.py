@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from offramp.compiler.directives.directive import Directive
+from offramp.compiler.directives.directive import Directive, variable_of
 from offramp.compiler.frontend import calls, conversions, expressions, operators
 from offramp.compiler.frontend.constructs import environment, synchronization
 from offramp.compiler.frontend.constructs.construct import Construct
@@ -19,6 +19,7 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import OPERATORS, combine, identity
 from offramp.compiler.ir.types import Array, Scalar
 from offramp.compiler.ir.values import FALSE, Expr, Var, constant, select
+from offramp.core.errors import CompileError
 from offramp.devlib import arrays
 
 
@@ -42,7 +43,24 @@ def scalar_totals(construct: Construct, sharing: Sharing) -> list[str]:
         elif name in scope.rebound_names(construct.node):
             cause = f"'{name}' is an array under reduction, so the name cannot be assigned"
             raise construct.error(name, cause, "update its elements")
+    for clause in construct.directive.named("reduction", "in_reduction"):
+        for section in (item for item in clause.arguments if isinstance(item, ast.Subscript)):
+            _refuse_uses_beside(construct, section)
     return found
+
+
+def _refuse_uses_beside(construct: Construct, section: ast.Subscript) -> None:
+    """A partial result stands for the whole array, so elements outside the section can be neither read nor set."""
+    name, parts = variable_of(section), list(ast.walk(construct.node))
+    uses = [part for part in parts if isinstance(part, ast.Subscript) and variable_of(part) == name]
+    written = {ast.unparse(use) for use in uses if isinstance(use.ctx, ast.Store)}
+    read = {ast.unparse(use) for use in uses if isinstance(use.ctx, ast.Load)}
+    read |= {ast.unparse(part.target) for part in parts if isinstance(part, ast.AugAssign)}
+    rows, updated = {use.value for use in uses}, read & written | {ast.unparse(section)}
+    for use in uses:
+        if use not in rows and ast.unparse(use) not in updated:
+            cause = f"part of '{name}' is under reduction, so this region can do nothing but update its elements"
+            raise CompileError(cause, construct.scope.span(use), "reduce into a scalar, or into an array of its own")
 
 
 @contextmanager

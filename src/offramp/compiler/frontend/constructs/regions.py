@@ -12,10 +12,10 @@ from offramp.compiler.directives.table import Governs
 from offramp.compiler.frontend.constructs import environment, mapping, reductions, synchronization, tasking
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.constructs.environment import Places, variables_of
-from offramp.compiler.frontend.constructs.sharing import classify, default_maps
+from offramp.compiler.frontend.constructs.sharing import classify, default_maps, taken_by_task
 from offramp.compiler.frontend.constructs.worksharing import LoopNest, levels_of
 from offramp.compiler.frontend.sequences import Sequence
-from offramp.compiler.frontend.values import leaves, map_leaves
+from offramp.compiler.frontend.values import leaves
 from offramp.compiler.frontend.variables import Binding
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
@@ -50,13 +50,12 @@ class _Region:
         if self.nest:
             self.nest.read_clauses()
         construct.neutral = reductions.neutral_values(construct, sharing)
-        # Read now, since the last iteration may change the original before another thread starts.
-        firsts = {name: scope.variables.state.get(name) for name in sorted(sharing.copied & sharing.last)}
-        self.firsts = {
-            name: Binding(map_leaves(was.value, self.emit.snapshot))
-            for name, was in firsts.items()
-            if isinstance(was, Binding)
-        }
+        # Read now, since the last iteration may change the original before another thread starts; and whatever makes
+        # a task may go on to change it before the task runs.
+        self.firsts = environment.as_they_are(scope, sharing.copied & sharing.last | taken_by_task(construct, sharing))
+        for name in sorted(self._own_arrays()):
+            value, is_set = self.firsts[name]
+            self.firsts[name] = Binding(environment.with_arrays_copied(self.emit, value), is_set)
         if (
             not self.forks
             and (self.firsts or construct.has_clause("linear") or construct.neutral)
@@ -69,6 +68,17 @@ class _Region:
             environment.with_pinned(scope, construct.node, pinned, self._lower_layers)
         if not self.forks and self.directive.has("for", "sections", "scope"):
             construct.wait_unless_told()
+
+    def _explicit(self) -> frozenset[str]:
+        """The names of which a clause, and not a rule, asks for a private copy."""
+        directive = self.directive
+        has_default = directive.keyword("default") or default_maps(directive)
+        return self.sharing.copied if has_default else frozenset(directive.listed)
+
+    def _own_arrays(self) -> frozenset[str]:
+        """Those that a lone task takes its copy of when it is made."""
+        names = self._explicit().intersection(self.sharing.copied, self.firsts)
+        return frozenset(filter(self.construct.holds_array, names if self.directive.has("task") else ()))
 
     @contextmanager
     def _inside(self, layer: ir.Offload | ir.Region | ir.Task) -> Iterator[None]:
@@ -169,7 +179,7 @@ class _Region:
     ) -> None:
         construct, directive, scope, sharing = self.construct, self.directive, self.scope, self.sharing
         is_task = directive.has("task", "taskloop")
-        explicit = sharing.copied if directive.keyword("default") or default_maps(directive) else directive.listed
+        explicit = self._explicit() - self._own_arrays()
         entry = {name: scope.variables.state.get(name) for name in self.firsts}
         scope.variables.state |= self.firsts
         if self.bare_shape:

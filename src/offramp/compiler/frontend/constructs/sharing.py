@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from offramp.compiler.directives.directive import Directive
+from offramp.compiler.directives.directive import Clause, Directive
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.liveness import NameLiveness, Names, assigned_names, read_names
 from offramp.compiler.frontend.scope import Scope
@@ -12,6 +12,7 @@ from offramp.compiler.frontend.source import statements_in
 from offramp.compiler.frontend.variables import Binding
 from offramp.core.errors import CompileError, Span, did_you_mean
 
+MOVES = ("target enter data", "target exit data", "target update")
 _OWN_SCOPE = ("target", "teams", "parallel", "task", "taskloop")  # these decide about names that no clause lists
 
 
@@ -33,6 +34,8 @@ def classify(construct: Construct, counters: Names = frozenset()) -> Sharing:
         raise construct.error(min(clash), f"'{min(clash)}' counts a parallel loop, so it is private", "drop it")
     used_after = scope.liveness.after[node]
     last = frozenset(directive.variables("lastprivate")) | used_after.intersection(directive.variables("linear"))
+    if directive.constructs == ("simd",):
+        last |= (counters & used_after).difference(directive.variables("private"))
     private = {*directive.variables("private", "lastprivate", "linear"), *counters}
     copied = set(directive.variables("firstprivate"))
     read_first = NameLiveness(construct.statements, scope.directives).at_start
@@ -113,12 +116,49 @@ def shared_by_task(scope: Scope, node: ast.stmt, directive: Directive) -> Names:
 
 def shared_with_tasks(scope: Scope, node: ast.AST) -> Names:
     """The names that any task under a node shares."""
-    tasks = (
-        (part, scope.directives[part])
-        for part in statements_in(node)
-        if isinstance(part, ast.stmt) and part in scope.directives
-    )
+    tasks = _directives_in(scope, node)
     return frozenset().union(*(shared_by_task(scope, *task) for task in tasks if makes_task(task[1])))
+
+
+def taken_by_task(construct: Construct, sharing: Sharing) -> Names:
+    """The names that a task sees as they were when it was made: its copies, and what it reads that no task assigns.
+
+    One that synchronises with other threads may be waiting for a new value, so it takes only its copies.
+    """
+    scope, directive = construct.scope, construct.directive
+    if not makes_task(directive):
+        return frozenset()
+    inner = _directives_in(scope, construct.node)
+    if any(nested.has("atomic", "critical", "flush") for _, nested in inner):
+        return sharing.copied
+    read = read_names(*construct.statements).intersection(scope.variables.pins)
+    assigned = scope.rebound_names(construct.node) | shared_with_tasks(scope, scope.tree)
+    return sharing.copied | read.difference(assigned, directive.listed)
+
+
+def _directives_in(scope: Scope, node: ast.AST) -> Iterator[tuple[ast.stmt, Directive]]:
+    for part in statements_in(node):
+        if isinstance(part, ast.stmt) and part in scope.directives:
+            yield part, scope.directives[part]
+
+
+def reductions_across_teams(construct: Construct) -> tuple[Clause, ...]:
+    """What a `teams` must reduce, because only the loops that it divides use the name, and they reduce it."""
+    scope, found = construct.scope, {}
+    if construct.directive.constructs[-1] != "teams":
+        return ()
+    loops = [pair for pair in _directives_in(scope, construct.node) if pair[1].constructs[0] in ("distribute", "loop")]
+    listed = construct.directive.variables("reduction", "private", "firstprivate")
+    for _, loop in loops:
+        for name, operator in loop.variables("reduction").items():
+            reducing = [node for node, other in loops if other.variables("reduction").get(name) == operator]
+            if name not in listed and _mentions(name, construct.node) == _mentions(name, *reducing):
+                found[name] = Clause("reduction", (ast.Name(name, ast.Load()),), operator)
+    return tuple(found.values())
+
+
+def _mentions(name: str, *nodes: ast.AST) -> set[ast.Name]:
+    return {part for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name) and part.id == name}
 
 
 def makes_task(directive: Directive) -> bool:
@@ -157,10 +197,12 @@ def _discarded(construct: Construct, shared: Names, reduced: dict[str, str]) -> 
     scope, directive = construct.scope, construct.directive
     used_after, default = scope.liveness.after[construct.node], default_maps(directive).get("scalar")
     maps = (dict.fromkeys(shared, default) if default not in (None, "default") else {}) | directive.variables("map")
+    moves = (found for found in scope.directives.values() if found.has(*MOVES))
+    spoken_for = scope.mapped.union(maps, directive.variables("shared"), *(move.listed for move in moves))
     for name in sorted(shared & used_after):
         before = scope.variables.state.get(name)
         was_set = isinstance(before, Binding) and before.is_set is None
-        if was_set and name not in {*maps, *directive.variables("shared"), *scope.mapped}:
+        if was_set and name not in spoken_for and not construct.holds_array(name):
             cause = f"'{name}' is set before this offloaded region, assigned in it and read after it"
             fix = (
                 f"add 'reduction(+: {name})' if it is a sum or the like, 'map(tofrom: {name})' to bring its new value "
