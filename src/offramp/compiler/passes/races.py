@@ -8,12 +8,15 @@ from collections.abc import Iterator
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import offset
 from offramp.compiler.ir.liveness import inputs
-from offramp.compiler.ir.types import Array
-from offramp.compiler.ir.values import FALSE, Const, Op, Var
+from offramp.compiler.ir.types import Array, Pointer
+from offramp.compiler.ir.values import FALSE, Const, Expr, Op, Var, op, uncast
 from offramp.compiler.passes.loop_races import LoopCheck
-from offramp.compiler.passes.trace import derived
+from offramp.compiler.passes.trace import Trace, derived
 from offramp.core.errors import CompileError
+from offramp.core.layouts import Context
+from offramp.core.native import fields
 from offramp.devlib import locks, tasks
 
 _SYNCHRONISED = (ir.Exclusive, ir.Atomic, ir.Task)  # sections and tasks have rules of their own
@@ -29,7 +32,7 @@ def check_races(body: ir.Body, enclosing: tuple[ir.Region, ...] = ()) -> None:
                 case [ir.Spread(max_lanes=safe_length) as loop] if safe_length:  # the user vouches for its distances
                     check_races(loop.body, enclosing)
                     continue
-        if isinstance(statement, ir.Spread) and (enclosing or statement.levels == ir.Level.LANE):
+        if isinstance(statement, ir.Spread):
             exposed = () if _sets_locks(statement.body) else _unsynchronised(statement.body, ir.Level(0))
             LoopCheck(statement, enclosing, set(exposed)).run()
         for inner in walk.bodies(statement):
@@ -49,8 +52,32 @@ def _unsynchronised(body: ir.Body, level: ir.Level) -> Iterator[ir.Statement]:
                 yield from _unsynchronised(inner, level)
 
 
+def _done_by_one(region: ir.Region, variable: Var) -> set[ir.Statement]:
+    """What is under a test such as `thread == 0` or `i == n - 1`, if that picks the only one to assign the variable."""
+    trace = Trace(region.body)
+    divided = (loop for loop in walk.find(region.body, ir.Spread) if region.level & loop.levels)
+    counters = {counter for loop in divided for counter in loop.counters}
+    _, distance, _ = fields(Context)["thread_num" if region.level == ir.Level.THREAD else "team_num"]
+    place = offset(op("context", type=Pointer(Context)), distance)
+    numbers = {load.target for load in walk.find(region.body, ir.Load) if uncast(load.source) == place}
+    numbers = {unknown for unknown, origin in trace.origins.items() if origin in numbers}
+    branches: dict[Expr, ir.Body] = {}
+    for step in trace.steps:
+        match step.traced:
+            case ir.If(Op("eq", sides), then) if variable in walk.assigned(then):
+                for picked, wanted in itertools.permutations(map(uncast, sides)):
+                    is_one = picked in numbers or counters & {loop.counter for loop in step.loops} == {picked}
+                    if is_one and trace.is_invariant(wanted.variables):
+                        branches.setdefault(wanted, []).extend(then)
+    return set(walk.statements(*branches.values())) if len(branches) == 1 else set()
+
+
 def _check_scalar(region: ir.Region, variable: Var) -> None:
-    name, statements = variable.name, list(_unsynchronised(region.body, region.level))
+    for_one = _done_by_one(region, variable)
+    name, statements = (
+        variable.name,
+        [part for part in _unsynchronised(region.body, region.level) if part not in for_one],
+    )
     writes = [statement for statement in statements if variable in walk.targets(statement)]
     _check_sections(region, variable)
     # Threads under a lock that they set themselves are taken to hold the right one.
@@ -79,6 +106,9 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
         if written and variable in walk.uses(statement) | frozenset(
             walk.assigned([statement]) if isinstance(statement, ir.Reduce) else ()
         ):
+            if is_reduced:
+                cause = f"'{name}' is shared, and every thread sets it while others reduce into it"
+                raise CompileError(cause, written.span, "set it under 'single', or before the region")
             raise refuse(written, "several threads use it as a temporary", f"private({name})")
         written = statement if statement in writes else None if isinstance(statement, ir.Barrier) else written
     for loop in walk.find(region.body, ir.Spread):
@@ -96,7 +126,8 @@ def _sets_locks(body: ir.Body) -> bool:
 
 
 def _waits_for_tasks(statement: ir.Statement) -> bool:
-    return effects.calls(statement, tasks.wait_for_children, tasks.end_group)
+    is_join = isinstance(statement, ir.Barrier | ir.Region)
+    return is_join or effects.calls(statement, tasks.wait_for_children, tasks.end_group)
 
 
 def _own_statements(body: ir.Body) -> list[ir.Statement]:
@@ -109,9 +140,13 @@ def _own_statements(body: ir.Body) -> list[ir.Statement]:
 
 
 def _update_in(body: ir.Body, variable: Var) -> ir.Statement | None:
-    """A statement that gives the variable a value that depends on its old one."""
-    if variable not in inputs(body) or _sets_locks(body):
+    """A statement that gives the variable a value that depends on its old one, or that is then read back."""
+    if _sets_locks(body):
         return None
+    if variable not in inputs(body):
+        own = _own_statements(body)
+        writes = (part for part in own if variable in walk.targets(part) and walk.uses(part))
+        return next(writes, None) if any(variable in walk.uses(part) for part in own) else None
     from_itself = derived(body, lambda statement: False, [variable])
     return next(
         (part for part in _own_statements(body) if variable in walk.targets(part) and walk.uses(part) & from_itself),
@@ -141,8 +176,13 @@ def _check_sections(region: ir.Region, variable: Var) -> None:
                     )
 
 
-def check_tasks(body: ir.Body, is_repeated: bool = False, earlier: set[Var] | None = None) -> None:
-    """`is_repeated` says that a task here may run beside another made here. `earlier` is what running tasks update."""
+def check_tasks(
+    body: ir.Body, is_repeated: bool = False, earlier: set[Var] | None = None, common: tuple[Var, ...] = ()
+) -> None:
+    """`is_repeated` says that a task here may run beside another made here. `earlier` is what running tasks update.
+
+    `common` is what the threads share, if each of them makes the tasks here.
+    """
     earlier = set() if earlier is None else earlier
     for statement in body:
         if _waits_for_tasks(statement):
@@ -150,17 +190,30 @@ def check_tasks(body: ir.Body, is_repeated: bool = False, earlier: set[Var] | No
         if isinstance(statement, ir.Task) and not statement.dependences and statement.defers != FALSE:
             for variable in statement.shared:
                 update = _update_in(statement.body, variable) if variable not in statement.trusted else None
-                if update and (is_repeated or variable in earlier):
-                    name, operator = variable.name, _operator_of(update)
-                    fix = (
-                        f"use 'atomic', 'depend(inout: {name})', 'in_reduction({operator}: {name})' or 'shared({name})'"
-                    )
-                    raise CompileError(f"'{name}' is shared, and several tasks update it at once", update.span, fix)
+                if update and (is_repeated or variable in earlier or variable in common):
+                    raise _task_race(variable, update, variable in inputs(statement.body))
                 earlier |= {variable} if update else set()
+        if isinstance(statement, ir.Region):
+            inside = statement.shared if statement.count != Const(1) else ()
+        else:
+            inside = () if isinstance(statement, ir.Exclusive | ir.If) else common
         for inner in walk.bodies(statement):
             waits = any(map(_waits_for_tasks, walk.statements(inner)))
             is_loop = isinstance(statement, ir.For | ir.Loop | ir.Spread)
-            check_tasks(inner, not waits if is_loop else is_repeated, earlier)
+            check_tasks(inner, not waits if is_loop else is_repeated, earlier, inside)
+        if isinstance(statement, ir.Region):
+            earlier.clear()
+
+
+def _task_race(variable: Var, write: ir.Statement, is_update: bool) -> CompileError:
+    name = variable.name
+    if not is_update:
+        cause = f"'{name}' is shared, and several tasks use it as a temporary"
+        return CompileError(
+            cause, write.span, f"add 'private({name})'; or 'shared({name})', if you know that it is safe"
+        )
+    fix = f"use 'atomic', 'depend(inout: {name})', 'in_reduction({_operator_of(write)}: {name})' or 'shared({name})'"
+    return CompileError(f"'{name}' is shared, and several tasks update it at once", write.span, fix)
 
 
 def _operator_of(write: ir.Statement) -> str:

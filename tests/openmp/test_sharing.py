@@ -1,0 +1,243 @@
+"""Sharing mistakes in less usual spellings, correct programs that look like them, and what a task takes with it."""
+
+import textwrap
+
+import numpy as np
+import pytest
+from support import check, define, refusal
+
+from offramp import jit, omp, omp_get_thread_num
+
+
+def loop_over(statements, directive="parallel for", first=1):
+    body = textwrap.indent(statements, " " * 12)
+    return define(
+        f"def f(a, x, p):\n    with omp({directive!r}):\n        for i in range({first}, len(p) - 1):\n{body}"
+    )
+
+
+def arguments():
+    return np.arange(64.0).reshape(8, 8), np.arange(1.0, 17.0), np.arange(0, 16, 2)
+
+
+@pytest.mark.parametrize(
+    ("statements", "name"),
+    [
+        ("a[i] = a[i - 1] + 1", "a"),
+        ("a[i][2] = a[i - 1][2]", "a"),
+        ("row, above = a[i], a[i - 1]\nfor j in range(8):\n    row[j] += above[j]", "a"),
+        ("x += i", "x"),
+        ("x[i % 4] += 1", "x"),
+        ("x[i // 2] += 1", "x"),
+        ("x[i] /= x[1]", "x"),
+        ("for j in range(i):\n    x[j] -= 1", "x"),
+        ("for j in range(i + 1, 8):\n    x[j] -= 1", "x"),
+        ("k = 0\nwhile p[k] < a[i, 0] / 8:\n    k += 1\nx[k] += 1", "x"),
+    ],
+)
+def test_a_dependence_is_refused(statements, name):
+    assert f"'{name}'" in str(refusal(loop_over(statements), *arguments()))
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "a[i] += a[0]",
+        "x[i] /= x[0]",
+        "x[i % 100] += 1",
+        "x[p[i] : p[i + 1]] *= 2",
+        "k = p[i]\nwhile k < p[i + 1]:\n    x[k] *= 2\n    k += 1",
+        "for j in range(2 * i, 2 * i + 2):\n    x[j] += 1",
+    ],
+)
+def test_what_only_looks_like_a_dependence_runs(statements):
+    check(loop_over(statements), *arguments())
+
+
+def test_a_dependence_is_refused_in_a_taskloop_and_in_a_callee():
+    assert "another of its" in str(refusal(loop_over("x[i] = x[i - 1]", "parallel masked taskloop"), *arguments()))
+    shift = loop_over("x[i] = x[i - 1]", "for")
+
+    @jit
+    def f(a, x, p):
+        with omp("parallel"):
+            shift(a, x, p)
+
+    assert "another of its" in str(refusal(f, *arguments()))
+
+
+def test_a_reduced_section_cannot_be_read_beside():
+    assert "part of 'x'" in str(refusal(loop_over("x[0] += x[i]", "parallel for reduction(+: x[0])"), *arguments()))
+    check(loop_over("x[0] += a[i, 0]", "parallel for reduction(+: x[0])"), *arguments())
+
+
+def test_one_chosen_thread_or_iteration_may_assign_a_shared_name():
+    @jit
+    def f(x):
+        count, last = 0, 0.0
+        with omp("parallel num_threads(4)"):
+            if omp_get_thread_num() == 0:
+                count += 1
+            with omp("for"):
+                for i in range(len(x)):
+                    if i == len(x) - 1:
+                        last = x[i]
+        return count, last
+
+    @jit
+    def two_threads():
+        count = 0
+        with omp("parallel num_threads(4)"):
+            if omp_get_thread_num() == 0:
+                count += 1
+            if omp_get_thread_num() == 1:
+                count += 1
+        return count
+
+    assert f(np.arange(9.0)) == (1, 8.0)
+    assert "'count' is shared" in str(refusal(two_threads))
+
+
+def test_races_between_tasks_are_refused():
+    @jit
+    def from_every_thread():
+        count = 0
+        with omp("parallel"), omp("task"):
+            count += 1
+        return count
+
+    @jit
+    def as_a_temporary(x):
+        with omp("parallel"), omp("single"):
+            for i in range(len(x)):
+                with omp("task"):
+                    t = x[i]
+                    x[i] = t * t
+        return t
+
+    assert "several tasks update it" in str(refusal(from_every_thread))
+    assert "as a temporary" in str(refusal(as_a_temporary, np.ones(4)))
+
+
+def test_a_flag_may_be_tested_while_others_set_it(device):
+    @jit
+    def f(x):
+        found = False
+        with omp("target teams distribute parallel for map(found)"):
+            for i in range(len(x)):
+                if not found and x[i] > 50:
+                    found = True
+        return found
+
+    assert (f(np.arange(99)), f(np.arange(9))) == (True, False)
+
+
+@pytest.mark.parametrize("clause", ["", "firstprivate(p)"])
+def test_a_task_takes_a_shared_scalar_as_it_is(clause):
+    @jit
+    def f(x):
+        p = 0
+        with omp("parallel num_threads(3)"), omp("single"):
+            while p < len(x):
+                with omp(f"task {clause}"):
+                    x[p] *= 2
+                p += 1
+
+    check(f, np.arange(500))
+
+
+@jit
+def queens(board, row):
+    if row == len(board):
+        return 1
+    total = 0
+    for column in range(len(board)):
+        is_free = True
+        for above in range(row):
+            is_free = is_free and board[above] != column and abs(board[above] - column) != row - above
+        if is_free:
+            board[row] = column
+            with omp("task firstprivate(board) shared(total)"):
+                found = queens(board, row + 1)
+                with omp("atomic"):
+                    total += found
+    omp("taskwait")
+    return total
+
+
+@jit
+def fibonacci(n):
+    if n < 2:
+        return n
+    with omp("task shared(x)"):
+        x = fibonacci(n - 1)
+    y = fibonacci(n - 2)
+    omp("taskwait")
+    return x + y
+
+
+def test_a_task_copies_a_firstprivate_array_when_it_is_made():
+    @jit
+    def f(board):
+        with omp("parallel num_threads(3)"), omp("single"):
+            total = queens(board, 0)
+        return total
+
+    assert f(np.zeros(7, np.int64)) == 40
+
+
+def test_tasks_in_a_recursive_callee_share_its_locals(device):
+    @jit
+    def f(n):
+        with omp("target parallel num_threads(4)"), omp("single"):
+            result = fibonacci(n)
+        return result
+
+    assert f(8) == 21
+
+
+@pytest.mark.parametrize("inner", ["loop", "distribute parallel for"])
+def test_a_reduction_inside_teams_spans_them(device, inner):
+    @jit
+    def f(x):
+        total = 1
+        with omp("target teams num_teams(3) map(total)"), omp(f"{inner} reduction(+: total)"):
+            for i in range(len(x)):
+                total += x[i]
+        return total
+
+    assert f(np.arange(100)) == 4951
+
+
+def test_exit_data_says_that_a_scalar_comes_back(device):
+    @jit
+    def f(x):
+        omp("target enter data map(to: x)")
+        with omp("target"):
+            x += 1
+        omp("target exit data map(from: x)")
+        return x
+
+    assert f(3) == 4
+
+
+def test_a_simd_loop_leaves_its_counter():
+    @jit
+    def f(x):
+        with omp("simd"):
+            for i in range(len(x)):
+                x[i] += 1
+        return i
+
+    assert check(f, np.ones(37)) == 36
+
+
+def test_print_shows_arrays(capsys):
+    @jit
+    def f(a):
+        print("a:", a.T, a[0] + 1, f"{a[1]}")
+
+    f(np.eye(2, 3))
+    compiled = capsys.readouterr().out
+    f.py_func(np.eye(2, 3))
+    assert compiled == capsys.readouterr().out
