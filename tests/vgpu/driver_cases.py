@@ -163,6 +163,19 @@ def test_launches_by_parameters_and_by_extra(module):
     assert launch_add(add, address) == "INVALID_HANDLE"
 
 
+def test_configured_and_cooperative_launches(module):
+    add, address = call("cuModuleGetFunction", module, b"add"), upload(np.zeros(3, np.int32))
+    arguments, shape = ((1, address), (ctypes.c_uint8, ctypes.c_void_p)), driver.CUlaunchConfig()
+    shape.gridDimX = shape.gridDimY = shape.gridDimZ = shape.blockDimY = shape.blockDimZ = 1
+    shape.blockDimX = 2
+    call("cuLaunchKernelEx", shape, add, arguments, 0)
+    call("cuLaunchCooperativeKernel", add, 1, 1, 1, 1, 1, 1, 0, 0, arguments)
+    assert (
+        error("cuLaunchCooperativeKernel", add, 999, 1, 1, 1, 1, 1, 0, 0, arguments) == "COOPERATIVE_LAUNCH_TOO_LARGE"
+    )
+    assert download(address, 3) == [2, 1, 0]
+
+
 def test_limits_and_occupancy(module):
     add, address = call("cuModuleGetFunction", module, b"add"), upload(np.zeros(4, np.int32))
     attributes = driver.CUfunction_attribute

@@ -95,7 +95,7 @@ def test_the_driver_api_on_two_small_gpus_newer_than_our_table(check):
 
 CORRECT = {
     "openmp": "simd_reduction generic_teams schedules tasks synchronisation library resident_data",
-    "openacc": "reductions three_levels routines_and_atomics lanes_then_gang queues",
+    "openacc": "reductions three_levels routines_and_atomics lanes_then_gang tiles queues",
 }
 PLANTED = {
     "openmp": {

@@ -284,3 +284,9 @@ def test_counters_of_instructions(ptx, run):
     counters = module.counters
     assert (counters.warp_instructions, counters.thread_instructions) == (3 * (2 * 7 + 1), 3 * (64 * 7 + 8))
     assert (counters.barriers, counters.lane_use) == (3, (64 * 7 + 8) / (15 * 32))
+
+
+def test_lanes_rejoin_after_one_has_waited_for_the_host(cuda, run, arch, capsys):
+    source = 'KERNEL(int* out) { if (threadIdx.x == 3) printf("three"); out[threadIdx.x] = __activemask(); }'
+    assert (run(cuda(source, arch)) == -1).all()
+    assert capsys.readouterr().out == "three"

@@ -75,6 +75,15 @@ static long lanes_then_gang(void) {
     return total(a) + total(b);
 }
 
+static long tiles(void) {
+    double _Complex sum = 0;
+#pragma acc parallel loop tile(8, 8) reduction(+: sum) copyin(a)
+    for (int i = 0; i < 25; i++)
+        for (int j = 0; j < 40; j++)
+            sum += a[40 * i + j];
+    return sum;
+}
+
 static long queues(void) {
 #pragma acc data copyin(a) copyout(b)
     {
@@ -120,8 +129,8 @@ static long failed_assertion(void) {
 }
 
 static const struct test_case cases[] = {
-    CASE(reductions), CASE(three_levels), CASE(routines_and_atomics), CASE(lanes_then_gang), CASE(queues),
-    CASE(missing_atomic), CASE(short_copy), CASE(created_not_copied), CASE(failed_assertion), {0},
+    CASE(reductions), CASE(three_levels), CASE(routines_and_atomics), CASE(lanes_then_gang), CASE(tiles),
+    CASE(queues), CASE(missing_atomic), CASE(short_copy), CASE(created_not_copied), CASE(failed_assertion), {0},
 };
 
 int main(int count, char **names) { return run(cases, names + 1); }

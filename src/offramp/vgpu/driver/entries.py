@@ -10,8 +10,9 @@ from typing import Any, NewType, TypeVar
 
 from offramp.vgpu.driver.objects import Caller, Context, Device, Handle, Stream
 from offramp.vgpu.driver.status import DriverError, Status, require
+from offramp.vgpu.isa.special import Triple
 
-# A plain `int` is a pointer or a size.
+# A plain `int` is a pointer or a size, and a `Triple` is three unsigned arguments.
 Int = NewType("Int", int)
 Unsigned = NewType("Unsigned", int)
 
@@ -51,8 +52,13 @@ class Entry:
                 caller.remote.write(place, struct.pack(code, value.number if isinstance(value, Handle) else value))
 
     def _read(self, caller: Caller, words: Iterator[int]) -> Iterator[Any]:
-        for kind, word in zip(self._kinds, words, strict=False):
-            yield _READERS[kind](caller, word) if kind in _READERS else caller.process.find(kind, word)
+        for kind in self._kinds:
+            if kind is Triple:
+                yield tuple(_READERS[Unsigned](caller, next(words)) for _ in "xyz")
+            else:
+                yield (
+                    _READERS[kind](caller, next(words)) if kind in _READERS else caller.process.find(kind, next(words))
+                )
 
 
 ENTRIES: dict[str, Entry] = {}

@@ -140,7 +140,8 @@ def _take_turn(warp: Warp, length: int) -> bool:
             perform(warp, path)
         elif not _repeat(warp, path):
             break
-        if launch.stopped or length <= 0:
+        # Lanes do not run ahead of those that wait for the host, or they would not rejoin.
+        if launch.stopped or length <= 0 or (launch.last_request == warp and launch.rejoins):
             break
         path = choose(warp)
     return has_run

@@ -17,7 +17,7 @@ SOFT_STACKS = "%stack"  # a kernel's parameter: global memory for its threads' l
 
 _SIGNATURE = "// BEGIN PREAMBLE"
 _UNIFORM_SIMT = "__nvptx_uni"  # the variable by which it switches between scalar code and SIMD loops
-_END_OF_VECTOR_LOOP = re.compile(r"// join [4-7];")
+_END_OF_VECTOR_LOOP = re.compile(r"// joining [4-7];")
 _STACK_POINTER = "[%sspslot]"
 _RUNTIME = re.compile(r"(?:GOMP|gomp)_\w+|omp_\w+_lock")
 _COPIERS = ("memcpy", "memmove")

@@ -62,46 +62,31 @@ def _enqueue(function: Function, grid: Triple, block: Triple, shared: int, strea
 def _launch(
     caller: Caller,
     number: int,
-    grid_x: Unsigned,
-    grid_y: Unsigned,
-    grid_z: Unsigned,
-    x: Unsigned,
-    y: Unsigned,
-    z: Unsigned,
+    grid: Triple,
+    block: Triple,
     shared: Unsigned,
     stream: Stream,
     pointers: int,
     extra: int,
 ) -> None:
     function = function_of(caller, number)
-    parameters = _parameters(caller, function, pointers, extra)
-    _enqueue(function, (grid_x, grid_y, grid_z), (x, y, z), shared, stream, parameters)
+    _enqueue(function, grid, block, shared, stream, _parameters(caller, function, pointers, extra))
 
 
 @entry("cuLaunchCooperativeKernel")
 def _launch_together(
-    caller: Caller,
-    number: int,
-    grid_x: Unsigned,
-    grid_y: Unsigned,
-    grid_z: Unsigned,
-    x: Unsigned,
-    y: Unsigned,
-    z: Unsigned,
-    shared: Unsigned,
-    stream: Stream,
-    pointers: int,
+    caller: Caller, number: int, grid: Triple, block: Triple, shared: Unsigned, stream: Stream, pointers: int
 ) -> None:
-    room = MULTIPROCESSORS * _occupancy(caller, number, Int(x * y * z), shared)
-    require(grid_x * grid_y * grid_z <= room, Status.COOPERATIVE_LAUNCH_TOO_LARGE)
-    _launch(caller, number, grid_x, grid_y, grid_z, x, y, z, shared, stream, pointers, 0)
+    room = MULTIPROCESSORS * _occupancy(caller, number, Int(math.prod(block)), shared)
+    require(math.prod(grid) <= room, Status.COOPERATIVE_LAUNCH_TOO_LARGE)
+    _launch(caller, number, grid, block, shared, stream, pointers, 0)
 
 
 @entry("cuLaunchKernelEx")
 def _launch_as_configured(caller: Caller, configuration: int, number: int, pointers: int, extra: int) -> None:
     """Its attributes are ignored."""
-    grid_x, grid_y, grid_z, x, y, z, shared, stream = caller.remote.unpack("7IQ", configuration)
-    _launch(caller, number, grid_x, grid_y, grid_z, x, y, z, shared, caller.stream(stream), pointers, extra)
+    words = caller.remote.unpack("7IQ", configuration)
+    _launch(caller, number, words[:3], words[3:6], words[6], caller.stream(words[7]), pointers, extra)
 
 
 def _attribute_name(attribute: int) -> str:
