@@ -23,7 +23,7 @@ from offramp.devlib import overlap
 def order_overlapping_loops(body: ir.Body) -> ir.Body:
     emit = library_emitter()
     for statement in body:
-        if isinstance(statement, ir.Offload | ir.Region | ir.Spread):
+        if isinstance(statement, ir.Offload | ir.Region | ir.Spread | ir.Task):
             emit.span = statement.span
             emit.emit(*_Construct(emit, statement).rewritten())
         else:
@@ -42,9 +42,17 @@ class _Construct:
         self.aliases = roots([construct])
         self.given = set(inputs([construct]))
         self.sharing: dict[frozenset[Var], Expr] = {}
+        self.are_apart: dict[ir.Spread, Expr] = {}  # of each rewritten loop's arrays
 
     def rewritten(self) -> ir.Body:
-        return walk.rewrite([self.construct], lambda part: [self._loop(part)] if isinstance(part, ir.Spread) else None)
+        return walk.rewrite([self.construct], self._statement)
+
+    def _statement(self, statement: ir.Statement) -> ir.Body | None:
+        if isinstance(statement, ir.Task):  # the tasks of a taskloop are in order if each runs as it is made
+            loops = walk.find(statement.body, ir.Spread)
+            are_apart = [self.are_apart[loop] for loop in loops if loop.levels == ir.Level.LANE]
+            return [replace(statement, defers=all_of([statement.defers, *are_apart]))]
+        return [self._loop(statement)] if isinstance(statement, ir.Spread) else None
 
     def _loop(self, loop: ir.Spread) -> ir.Spread:
         trace = Trace(loop.body, loop.counters)
@@ -56,12 +64,15 @@ class _Construct:
         is_all_seen = all(access.array in own for access in found) and not any(
             memory_of(argument) for call in walk.find(loop.body, ir.Call) for argument in call.arguments
         )
-        hazards = [_far_dependence(loop, write, other, trace) for write, other in conflicting(found)]
+        hazards: list[Expr] = []
         for position, array in enumerate(written):
             hazards += [may_repeat(self.emit, root) for root in self._roots(array)]
             for other in arrays[position + 1 :]:
                 hazards += self._hazards(array, other, is_all_seen and _keep_in_step(array, other, found, trace))
-        return replace(loop, in_order=~all_of([~hazard for hazard in dict.fromkeys(hazards)]))
+        far = [_far_dependence(loop, write, other, trace) for write, other in conflicting(found)]
+        result = replace(loop, in_order=~_none_of(far + hazards))
+        self.are_apart[result] = _none_of(hazards)
+        return result
 
     def _roots(self, array: Var) -> list[Var]:
         """The arrays, of those that the whole construct starts with, that this one may be a view of."""
@@ -78,6 +89,10 @@ class _Construct:
                 yield self.sharing[pair] & ~self.emit.compute(overlap.is_same_view, first, second)
             else:
                 yield self.sharing[pair]
+
+
+def _none_of(hazards: list[Expr]) -> Expr:
+    return all_of([~hazard for hazard in dict.fromkeys(hazards)])
 
 
 def _keep_in_step(array: Var, other: Var, found: list[Access], trace: Trace) -> bool:

@@ -6,13 +6,16 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from offramp.compiler.directives.directive import Directive, variable_of
+from offramp.compiler.directives.table import Governs
 from offramp.compiler.frontend import calls, conversions, expressions, operators
 from offramp.compiler.frontend.constructs import environment, synchronization
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.constructs.sharing import Sharing
+from offramp.compiler.frontend.liveness import Names, read_names
 from offramp.compiler.frontend.numpy.nests import materialised
 from offramp.compiler.frontend.promotion import join
 from offramp.compiler.frontend.scope import Scope
+from offramp.compiler.frontend.source import statements_in
 from offramp.compiler.frontend.values import Static, Value, describe, leaves, map_leaves, type_of, variables_in
 from offramp.compiler.frontend.variables import Binding
 from offramp.compiler.ir import nodes as ir
@@ -46,7 +49,20 @@ def scalar_totals(construct: Construct, sharing: Sharing) -> list[str]:
     for clause in construct.directive.named("reduction", "in_reduction"):
         for section in (item for item in clause.arguments if isinstance(item, ast.Subscript)):
             _refuse_uses_beside(construct, section)
+        if construct.directive.governs is Governs.LOOP and clause.modifier in "+*" and "inscan" not in clause.flags:
+            _refuse_running_totals(construct, read_names(*clause.arguments).intersection(found))
     return found
+
+
+def _refuse_running_totals(construct: Construct, names: Names) -> None:
+    for statement in statements_in(construct.node):
+        match statement:
+            case ast.Assign([ast.Subscript()]) | ast.AugAssign(ast.Subscript()) if (
+                used := read_names(statement) & names
+            ):
+                cause = f"'{min(used)}' is under reduction, so here it is only some part of the running total"
+                fix = f"use 'reduction(inscan, +: {min(used)})' with 'scan', or 'atomic capture' and no reduction"
+                raise CompileError(cause, construct.scope.span(statement), fix)
 
 
 def _refuse_uses_beside(construct: Construct, section: ast.Subscript) -> None:

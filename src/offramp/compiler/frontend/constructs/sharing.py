@@ -38,7 +38,7 @@ def classify(construct: Construct, counters: Names = frozenset()) -> Sharing:
         last |= (counters & used_after).difference(directive.variables("private"))
     private = {*directive.variables("private", "lastprivate", "linear"), *counters}
     copied = set(directive.variables("firstprivate"))
-    read_first = NameLiveness(construct.statements, scope.directives).at_start
+    read_first = names_read_first(construct)
     _apply_defaults(construct, read_first, private, copied)
     open_names = scope.rebound_names(*construct.statements).difference(private, copied, reduced)
     named_shared = directive.variables("shared")
@@ -58,6 +58,10 @@ def classify(construct: Construct, counters: Names = frozenset()) -> Sharing:
         shared = frozenset()
     discarded = _discarded(construct, shared, reduced) if directive.has("target") else frozenset()
     return Sharing(frozenset(private - copied), frozenset(copied), last, reduced, shared | last, discarded)
+
+
+def names_read_first(construct: Construct) -> Names:
+    return NameLiveness(construct.statements, construct.scope.directives).at_start
 
 
 def check_names(construct: Construct) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from offramp.compiler.frontend import assignment, expressions, loops, operators
 from offramp.compiler.frontend.constructs import environment, reductions, synchronization
 from offramp.compiler.frontend.constructs.construct import Construct
-from offramp.compiler.frontend.constructs.sharing import Sharing
+from offramp.compiler.frontend.constructs.sharing import Sharing, names_read_first
 from offramp.compiler.frontend.liveness import assigned_names, read_names
 from offramp.compiler.frontend.sequences import Sequence, sequence
 from offramp.compiler.frontend.values import Value, map_leaves, variables_in
@@ -67,6 +67,10 @@ class LoopNest:
     def read_clauses(self) -> None:
         """Before any name is made private."""
         construct = self.construct
+        if Level.TEAM in self.levels and construct.has_clause("ordered"):
+            raise construct.error(
+                "ordered", "teams cannot wait for each other, as 'ordered' needs", "use 'target parallel for'"
+            )
         if (
             construct.directive.keyword("schedule") in ("auto", "runtime")
             and construct.directive.named("schedule")[0].arguments
@@ -123,7 +127,11 @@ class LoopNest:
         has_scratch = any(map(construct.holds_array, sharing.private | sharing.copied))
         forks = levels_of(construct, {"teams": Level.TEAM, "parallel": Level.THREAD})
         is_claimed = construct.directive.has("simd") or bool(forks & self.levels)
-        loop.claimed = is_claimed and not has_scratch and not construct.has_clause("if", "safelen", "ordered")
+        # The same goes for a shared scalar that the user vouches for, perhaps because there is one thread.
+        is_carried = bool(names_read_first(construct) & (sharing.shared - sharing.last))
+        loop.claimed = (
+            is_claimed and not (has_scratch or is_carried) and not construct.has_clause("if", "safelen", "ordered")
+        )
         loop.ends_together = not is_cancellable and (bool(forks) or not construct.has_clause("nowait"))
         if part:
             loop.starts, loop.stops = (part[0], *loop.starts[1:]), (part[1], *loop.stops[1:])
