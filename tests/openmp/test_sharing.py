@@ -241,3 +241,71 @@ def test_print_shows_arrays(capsys):
     compiled = capsys.readouterr().out
     f.py_func(np.eye(2, 3))
     assert compiled == capsys.readouterr().out
+
+
+def test_a_scalar_that_is_vouched_for_is_not_spread_over_lanes():
+    @jit
+    def f(x, threads):
+        total = 0
+        with omp("parallel for shared(total) num_threads(threads)"):
+            for i in range(len(x)):
+                total += x[i]
+        return total
+
+    assert f(np.arange(100), 1) == 4950
+
+
+def test_a_running_total_cannot_come_from_a_reduction():
+    @jit
+    def f(x):
+        total = 0
+        with omp("parallel for reduction(+: total)"):
+            for i in range(len(x)):
+                total += x[i]
+                x[i] = total
+
+    assert "inscan" in str(refusal(f, np.arange(9)))
+
+
+def test_a_taskloop_over_overlapping_arrays_runs_in_order():
+    @jit
+    def f(x, y):
+        with omp("parallel masked taskloop num_tasks(16)"):
+            for i in range(len(x)):
+                x[i] = y[i] + 1
+
+    a = np.zeros(3000)
+    f(a[1:], a[:-1])
+    assert a[-1] == 2999
+
+
+def test_a_team_reduces_into_an_array_of_its_own(device):
+    @jit
+    def f(a, counts):
+        with omp("target teams distribute"):
+            for i in range(len(a)):
+                own = np.zeros(3, np.int64)
+                with omp("parallel for reduction(+: own) num_threads(5)"):
+                    for j in range(a.shape[1]):
+                        own[a[i, j] % 3] += 1
+                counts[i] = own
+
+    check(f, np.arange(44).reshape(4, 11), np.zeros((4, 3), np.int64))
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "cause"),
+    [
+        ('with omp("single"):', "for", "every thread"),
+        ('with omp("task"):', "for nowait", "every thread"),
+        ("if omp_get_thread_num() == 0:", "for", "every thread"),
+        ('with omp("critical"):', "critical", "same name"),
+    ],
+)
+def test_illegal_nesting_through_a_call_is_refused(outer, inner, cause):
+    source = f'def f(a, x, p):\n    with omp("parallel"):\n        {outer}\n            callee(a, x, p)'
+    assert cause in str(refusal(define(source, callee=loop_over("x[i] = 0", inner)), *arguments()))
+
+
+def test_teams_cannot_be_ordered():
+    assert "teams" in str(refusal(loop_over("x[i] = 0", "target teams distribute parallel for ordered"), *arguments()))

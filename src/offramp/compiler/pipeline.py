@@ -28,6 +28,7 @@ from offramp.compiler.passes import (
     partition,
     vectorize,
 )
+from offramp.compiler.passes.deadlocks import check_deadlocks
 from offramp.compiler.passes.flatten import flatten_arrays
 from offramp.compiler.passes.gate import gate
 from offramp.compiler.passes.guesses import guess_indices
@@ -78,6 +79,7 @@ class _Compilation:
             yield "views", lambda f: check_written_copies(f.body)
             yield "races", _checked(check_races)
             yield "tasks' races", _checked(check_tasks)
+            yield "deadlocks", _checked(check_deadlocks)
             yield "needs", lambda f: note_needs(f.body)
             if function.is_team_form or walk.is_recursive(function):
                 yield "recursion", failures.check_stack
@@ -205,7 +207,7 @@ class GpuCompilation(_Compilation):
         yield from self._last_stages()
 
     def _middle_stages(self, has_soft_barriers: bool) -> Iterator[Stage]:
-        yield "reductions", lambda f: gpu_loops.user_reductions_as_critical(f.body)
+        yield "reductions", gpu_loops.reductions_as_critical
         yield from self._sharing_stages()
         yield "simplify", _for_target(self.gpu)
         yield "partition", lambda f: gpu_loops.divide_work(f.body, has_soft_barriers)

@@ -1,5 +1,6 @@
 """Ways to look through statements and to rebuild them. Passes make new statements and leave the old as they were."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -59,6 +60,10 @@ def contains(body: Iterable[ir.Statement], *kinds: type[ir.Statement]) -> bool:
 def assigned(body: Iterable[ir.Statement]) -> dict[Var, None]:
     """The variables that the body assigns, as a set with a repeatable order."""
     return dict.fromkeys(target for statement in statements(body) for target in targets(statement))
+
+
+def assignment_counts(body: ir.Body) -> Counter[Var]:
+    return Counter(target for statement in statements(body) for target in targets(statement))
 
 
 def subexpressions(value: Expr) -> Iterator[Expr]:

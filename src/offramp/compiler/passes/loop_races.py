@@ -1,7 +1,5 @@
 """Refuses a parallel loop whose iterations are sure to depend on each other through an array."""
 
-from collections import Counter
-
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import Array
@@ -36,7 +34,7 @@ class LoopCheck:
         scope = enclosing[-1].body if enclosing else loop.body
         trusted = {array for region in enclosing for array in region.trusted}
         self.exempt = trusted.union(walk.assigned(scope))
-        targets = Counter(target for statement in walk.statements(scope) for target in walk.targets(statement))
+        targets = walk.assignment_counts(scope)
         for alias in walk.find(scope, ir.Assign):  # such as the parameter of a function that was inlined
             if isinstance(alias.value, Var) and alias.value not in self.exempt and targets[alias.target] == 1:
                 self.exempt -= {alias.target} - trusted

@@ -52,8 +52,8 @@ def _unsynchronised(body: ir.Body, level: ir.Level) -> Iterator[ir.Statement]:
                 yield from _unsynchronised(inner, level)
 
 
-def _done_by_one(region: ir.Region, variable: Var) -> set[ir.Statement]:
-    """What is under a test such as `thread == 0` or `i == n - 1`, if that picks the only one to assign the variable."""
+def branches_for_one(region: ir.Region) -> Iterator[tuple[Expr, ir.If]]:
+    """Each test such as `thread == 0` or `i == n - 1`, with the number of the thread, team or iteration it picks."""
     trace = Trace(region.body)
     divided = (loop for loop in walk.find(region.body, ir.Spread) if region.level & loop.levels)
     counters = {counter for loop in divided for counter in loop.counters}
@@ -61,14 +61,21 @@ def _done_by_one(region: ir.Region, variable: Var) -> set[ir.Statement]:
     place = offset(op("context", type=Pointer(Context)), distance)
     numbers = {load.target for load in walk.find(region.body, ir.Load) if uncast(load.source) == place}
     numbers = {unknown for unknown, origin in trace.origins.items() if origin in numbers}
-    branches: dict[Expr, ir.Body] = {}
     for step in trace.steps:
-        match step.traced:
-            case ir.If(Op("eq", sides), then) if variable in walk.assigned(then):
+        match step.traced, step.original:
+            case ir.If(Op("eq", sides)), ir.If() as branch:
                 for picked, wanted in itertools.permutations(map(uncast, sides)):
                     is_one = picked in numbers or counters & {loop.counter for loop in step.loops} == {picked}
                     if is_one and trace.is_invariant(wanted.variables):
-                        branches.setdefault(wanted, []).extend(then)
+                        yield wanted, branch
+
+
+def _done_by_one(region: ir.Region, variable: Var) -> set[ir.Statement]:
+    """What a single chosen thread, team or iteration does, if no other is chosen to assign the variable."""
+    branches: dict[Expr, ir.Body] = {}
+    for wanted, branch in branches_for_one(region):
+        if variable in walk.assigned(branch.then):
+            branches.setdefault(wanted, []).extend(branch.then)
     return set(walk.statements(*branches.values())) if len(branches) == 1 else set()
 
 
