@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from offramp.api.arrays import why_not_lent
 from offramp.compiler.frontend.values import Static, ValueType, array_type, from_python, scalar_type, type_of
 from offramp.compiler.ir.types import INT
 from offramp.core.errors import CompileError, Span
@@ -31,6 +32,8 @@ def _is_passed_at_compile_time(argument: Any) -> bool:
 
 def _refusal(argument: Any) -> tuple[str, str]:
     kind = type(argument)
+    if reason := why_not_lent(argument):
+        return f"a {kind.__name__} that cannot be shared ({reason})", "pass a plain array of numbers"
     if isinstance(argument, np.ndarray | np.generic) and not scalar_type(argument.dtype):
         if scalar_type(argument.dtype.newbyteorder("=")):
             return "in the other byte order", "pass a.astype(a.dtype.newbyteorder('='))"

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import linecache
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -101,7 +100,7 @@ class CompiledFunction(Generic[P, R]):
             for _ in range(_MAX_ATTEMPTS):  # another thread may rebind a captured value at any time
                 for entry in list(self._entries)[::-1]:
                     if (result := entry.attempt(*arguments)) is not Entry.NO_MATCH:
-                        return result if arguments is given else arrays.rewrapped(result, given)
+                        return result if arguments is given else arrays.rewrapped(result, given, arguments)
                 self._extend(arguments)
             raise CompileError(
                 "a captured value is different each time that it is read", self._place, "pass it as an argument"
@@ -158,7 +157,7 @@ def jit(function: Any = None, /, *, fastmath: bool = False, boundscheck: bool = 
     function = function.py_func if isinstance(function, CompiledFunction) else function
     if not isinstance(function, FunctionType):
         raise TypeError(f"@jit goes on a Python function, not on a {type(function).__name__}; it takes no signature")
-    if os.environ.get("OFFRAMP_DISABLE_JIT", "0") not in ("", "0"):
+    if arrays.is_jit_disabled():
         vars(function)["py_func"] = function
         return function
     return CompiledFunction(function, Options(bool(fastmath), bool(boundscheck), bool(cache)))

@@ -35,6 +35,9 @@ class Accelerator(abc.ABC):
     @abc.abstractmethod
     def download(self, host_address: int, address: int, size: int) -> None: ...
 
+    def synchronize(self, stream: int | None = None) -> None:  # noqa: B027 - only a real GPU is shared
+        """Waits for what other libraries have queued in that stream, or in any."""
+
     @abc.abstractmethod
     def load(self, ptx: str, name: str) -> Any:
         """A handle for the kernel of this name."""

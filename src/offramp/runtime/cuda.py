@@ -47,6 +47,17 @@ def count() -> int:
     return 0 if isinstance(_driver(), DeviceError) else int(_call("cuDeviceGetCount"))
 
 
+def ordinal_of(address: int) -> int:
+    """Which GPU has the memory at this address."""
+    _call("cuDeviceGetCount")  # fails if there is no driver
+    status, ordinal = _driver().cuPointerGetAttribute(
+        _driver().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address
+    )
+    if status:
+        raise DeviceError(f"an array claims to be at {address:#x}, where no GPU has memory ({status.name})")
+    return int(ordinal)
+
+
 class CudaGpu(Accelerator):
     """Works in the device's primary context, which other CUDA libraries in the process share."""
 
@@ -56,6 +67,7 @@ class CudaGpu(Accelerator):
             raise DeviceError(
                 f"there is no device 'cuda:{ordinal}': this machine has {present} GPU{'s' * (present != 1)}"
             )
+        self.ordinal = ordinal
         self._device, self._process = _call("cuDeviceGet", ordinal), os.getpid()
         sm = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute("COMPUTE_CAPABILITY_MINOR")
         version = _call("cuDriverGetVersion")
@@ -92,6 +104,12 @@ class CudaGpu(Accelerator):
 
     def download(self, host_address: int, address: int, size: int) -> None:
         self._in_context("cuMemcpyDtoH", host_address, address, size)
+
+    def synchronize(self, stream: int | None = None) -> None:
+        if stream is None:
+            self._in_context("cuCtxSynchronize")
+        else:
+            self._in_context("cuStreamSynchronize", stream)
 
     def load(self, ptx: str, name: str) -> Any:
         if " malloc" in ptx:

@@ -4,7 +4,7 @@ A copy keeps the host's layout, so every view of a buffer finds its elements at 
 """
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -41,6 +41,7 @@ class Copy:
     allocation: int
     users: int = 0
     kept: list[object] = field(default_factory=list)  # what holds the host's memory, for a copy that outlasts a call
+    is_attached: bool = False  # the host has no original, so no mapping copies or removes it
 
     def translate(self, address: int) -> int:
         return self.allocation + self.low % _ALIGNMENT + address - self.low
@@ -53,7 +54,7 @@ class PresentTable:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
         self._copies: list[Copy] = []  # in order of address, and disjoint
-        self._abandoned: list[Mapping] = []
+        self._put_off: list[Callable[[], None]] = []
 
     def __len__(self) -> int:
         return len(self._copies)
@@ -70,12 +71,11 @@ class PresentTable:
 
     def enter(self, mappings: Sequence[Mapping], keep: bool = False) -> None:
         """Makes the sections present, or none of them. To `keep` them is to hold their arrays as long as they are."""
-        while self._abandoned:
-            self.exit([self._abandoned.pop()])
-        mappings = [mapping for mapping in mappings if mapping.section.size]
+        self.collect()
+        mappings = self._movable(mappings)
         new: list[Copy] = []
         try:
-            for low, high in _merged(_spanning([mapping for mapping in mappings if not self._is_present(mapping)])):
+            for low, high in merged(_spanning([mapping for mapping in mappings if not self._is_present(mapping)])):
                 if self.find(View.of_bytes(low, high)):
                     raise DeviceError(
                         "these sections of one array have another between them that is present: map one section"
@@ -85,7 +85,7 @@ class PresentTable:
                 for edge in {low, high} - {low - low % _WORD, high - high % _WORD}:
                     self._memory.upload(new[-1].translate(edge - edge % _WORD), _ZEROS.ctypes.data, _WORD)
             incoming = [mapping for mapping in mappings if mapping.motion.copy_in]
-            for low, high in _merged([section.extent for _, section, _ in incoming if self.find(section) in new]):
+            for low, high in merged([section.extent for _, section, _ in incoming if self.find(section) in new]):
                 self._send(View.of_bytes(low, high))
             for _, section, motion in incoming:
                 if motion.always and self.find(section) not in new:
@@ -102,7 +102,7 @@ class PresentTable:
 
     def exit(self, mappings: Sequence[Mapping], failed: bool = False) -> None:
         """Brings back what no other mapping still uses. After a failure, that is only what was also copied in."""
-        pairs = [(mapping, copy) for mapping in mappings if (copy := self._found_for(mapping))]
+        pairs = [(mapping, copy) for mapping in self._movable(mappings) if (copy := self._found_for(mapping))]
         copies = {copy for _, copy in pairs}
         for copy in copies:
             copy.users = 0 if any(mapping.motion.delete for mapping, own in pairs if own is copy) else copy.users - 1
@@ -117,16 +117,31 @@ class PresentTable:
                     self._remove(copy)
 
     def update(self, mappings: Sequence[Mapping]) -> None:
-        for mapping in mappings:
-            if mapping.section.size and self._is_present(mapping):
+        for mapping in self._movable(mappings):
+            if self._is_present(mapping):
                 if mapping.motion.copy_in:
                     self._send(mapping.section)
                 elif mapping.section.type.writable:
                     self.fetch(mapping.section, mapping.section)
 
-    def abandon(self, mapping: Mapping) -> None:
-        """An `exit` for finalisers, which may run at any moment. It is put off until the table is next used."""
-        self._abandoned.append(mapping)
+    def attach(self, low: int, high: int, address: int, pages: object) -> Callable[[], None]:
+        """Makes host addresses, which `pages` holds, stand for device memory. Gives the function that undoes that."""
+        self.collect()
+        copy = Copy(low, high, address - low % _ALIGNMENT, kept=[pages], is_attached=True)
+        bisect.insort(self._copies, copy, key=lambda copy: copy.low)
+        return lambda: self._copies.remove(copy)
+
+    def put_off(self, release: Callable[[], None]) -> None:
+        """For finalisers, which may run at any moment. Their work waits until memory is next needed."""
+        self._put_off.append(release)
+
+    def collect(self) -> None:
+        while self._put_off:
+            self._put_off.pop()()
+
+    def _movable(self, mappings: Sequence[Mapping]) -> list[Mapping]:
+        found = ((mapping, self.find(mapping.section)) for mapping in mappings if mapping.section.size)
+        return [mapping for mapping, copy in found if not (copy and copy.is_attached)]
 
     def fetch(self, source: View, destination: View) -> None:
         """Copies a present array's elements to host memory of the same layout, and leaves what lies between them."""
@@ -157,7 +172,7 @@ class PresentTable:
         return copy
 
     def _found_for(self, mapping: Mapping) -> Copy | None:
-        return self.find(mapping.section) if mapping.section.size and self._is_present(mapping) else None
+        return self.find(mapping.section) if self._is_present(mapping) else None
 
     def _is_present(self, mapping: Mapping) -> bool:
         copy, motion = self.find(mapping.section), mapping.motion
@@ -166,7 +181,7 @@ class PresentTable:
                 f"only a part of '{motion.name}' is on the device: map the same section, or the whole first"
             )
         if not copy and mapping.array.type.resident:
-            raise DeviceError(f"'{motion.name}' is on another device: pass its .numpy(), or use that device")
+            raise DeviceError(f"'{motion.name}' is on another device: use that one, or move it with to_device")
         if not copy and motion.present:
             raise DeviceError(
                 f"'{motion.name}' must be present on the device, but is not: map it in a 'target data' first"
@@ -187,11 +202,11 @@ def _spanning(mappings: list[Mapping]) -> list[Extent]:
     return list(spans.values())
 
 
-def _merged(extents: list[Extent]) -> list[Extent]:
-    merged: list[Extent] = []
+def merged(extents: list[Extent]) -> list[Extent]:
+    joined: list[Extent] = []
     for low, high in sorted(extents):
-        if merged and low < merged[-1][1]:
-            merged[-1] = merged[-1][0], max(merged[-1][1], high)
+        if joined and low < joined[-1][1]:
+            joined[-1] = joined[-1][0], max(joined[-1][1], high)
         else:
-            merged.append((low, high))
-    return merged
+            joined.append((low, high))
+    return joined
