@@ -36,6 +36,7 @@ from offramp.compiler.passes.inline import Inliner
 from offramp.compiler.passes.needs import note_needs
 from offramp.compiler.passes.overlap import order_overlapping_loops
 from offramp.compiler.passes.ownership import count_references
+from offramp.compiler.passes.queueing import queue_launches
 from offramp.compiler.passes.races import check_races, check_tasks
 from offramp.compiler.passes.remarks import Remarks
 from offramp.compiler.passes.selection import select_vector_loops
@@ -124,6 +125,7 @@ class HostCompilation(_Compilation):
             return
         yield "overlap", lambda f: order_overlapping_loops(f.body)
         yield "offload", lambda f: offload.Offloader(f, self.offloads, self.remarks).body(f.body)
+        yield "queue", lambda f: queue_launches(f.body)
         if is_entry:
             yield "helpers", lambda f: note_needs(with_helpers(f))
         yield "residence", lambda f: offload.refuse_resident_arrays(f.body)
@@ -153,6 +155,10 @@ class KernelLayout(NamedTuple):
     scratch: tuple[grid.Scratch, ...]
     lane_stride: int
     has_heap: bool
+    slot_count: int
+    shares_slots: bool
+    uses_control: bool
+    recurses: bool
 
 
 class KernelModule(NamedTuple):
@@ -179,7 +185,17 @@ class GpuCompilation(_Compilation):
         entries = [run_stages(each.kernel.function, self._kernel_stages(each)) for each in grids]
         text, names, _ = KernelModuleWriter(self._resolve).write(entries)
         layouts = (
-            KernelLayout(name, each.control_size, tuple(each.scratch.values()), each.stride, each.has_heap)
+            KernelLayout(
+                name,
+                each.control_size,
+                tuple(each.scratch.values()),
+                each.stride,
+                each.has_heap,
+                len(each.kernel.slots),
+                each.shares_slots,
+                bool(self.sites) or each.uses_control,
+                grid.recurses(each.kernel.function),
+            )
             for name, each in zip(names, grids, strict=True)
         )
         # A driver refuses a version newer than itself, so this is the lowest that will do.

@@ -30,6 +30,7 @@ class Control(Struct):
 
     failure: Annotated[Pointer[int], 1 + MAX_ERROR_VALUES]
     locks: Annotated[Pointer[int], MAX_CRITICAL_NAMES]
+    alarm: Pointer[int]  # in the host's memory; set along with `failure`
 
 
 class Schedule(enum.IntEnum):
@@ -168,6 +169,7 @@ class Context(Settings):
     outer: Context  # of the thread that started this parallel region
     team: Team
     stack_base: int
+    stack_allowance: int  # on a GPU
     failure: Failure
     locks: Pointer[int]
     grid_y: int  # x is what these leave of the number of teams or threads

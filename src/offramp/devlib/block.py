@@ -11,6 +11,7 @@ from offramp.core.layouts import QUEUES, Context, Control, Failure, Queue, Sched
 from offramp.core.native import Address, Pointer, native
 from offramp.core.primitives import (
     atomic_add,
+    atomic_store,
     block_barrier,
     block_index,
     block_size,
@@ -42,14 +43,14 @@ _LANE_DISTANCES = (16, 8, 4, 2, 1)
 
 
 @native(inline=True)
-def begin(control: Control, thread_limit: int) -> None:
+def begin(control: Control, thread_limit: int, stack_allowance: int) -> None:
     """Sets up a kernel's thread as the lone thread of its team."""
     own = context()
     contexts.start_alone(own, int(block_index()), int(grid_size()))
     own.max_threads = own.thread_limit = thread_limit
     own.max_active_levels, own.is_dynamic, own.schedule, own.chunk = 1, False, Schedule.STATIC, 0
     own.failure, own.locks = reinterpret(Failure, control.failure), control.locks
-    own.stack_base = reinterpret(int, stack(Address))
+    own.stack_base, own.stack_allowance = reinterpret(int, stack(Address)), stack_allowance
 
 
 @native(inline=True)
@@ -177,6 +178,8 @@ def _is_last_block(arrivals: Pointer[int]) -> bool:
         fence()
         is_last = atomic_add(arrivals, 1) == grid_size() - 1
         fence()
+        if is_last:
+            atomic_store(arrivals, 0)  # for the next launch
     return any_thread(is_last)
 
 

@@ -1,11 +1,11 @@
 """Recording why compiled code has to stop."""
 
-from offramp.core.layouts import NO_FAILURE, Failure
+from offramp.core.layouts import NO_FAILURE, Control, Failure
 from offramp.core.native import Address, Pointer, native
 from offramp.core.primitives import arch, atomic_load, call_address, compare_exchange, context, reinterpret, stack
 
 CPU_STACK_ALLOWANCE = 4 << 20
-GPU_STACK_ALLOWANCE = 8 << 10
+GPU_STACK_ALLOWANCE = 64 << 10  # at most: each launch says how much it has
 
 
 @native(inline=True)
@@ -16,6 +16,8 @@ def claim(site: int) -> Address:
         failure.site[0] = site
     elif compare_exchange(failure.site, NO_FAILURE, site) != NO_FAILURE:
         return reinterpret(Address, 0)
+    else:
+        reinterpret(Control, failure).alarm[0] = 1
     return reinterpret(Address, failure.values)
 
 
@@ -28,7 +30,7 @@ def any_recorded() -> bool:
 @native(inline=True)
 def has_stack_left() -> bool:
     used = abs(context().stack_base - reinterpret(int, stack(Pointer[int])))
-    return used < (GPU_STACK_ALLOWANCE if arch() else CPU_STACK_ALLOWANCE)
+    return used < (context().stack_allowance if arch() else CPU_STACK_ALLOWANCE)
 
 
 @native(inline=True)

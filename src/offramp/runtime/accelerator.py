@@ -3,20 +3,39 @@
 import abc
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from offramp.core.targets import MAX_BLOCK_SIZE, Gpu
+from offramp.core.targets import Gpu
 from offramp.runtime.present import PresentTable
+from offramp.runtime.workspace import Workspaces
+
+Describe = Callable[[int], str | None]  # names what is at a device address, for a report
+
+
+class DeviceFunction(NamedTuple):
+    """A loaded kernel."""
+
+    handle: Any
+    max_threads: int  # in a block
+    stack: int  # bytes that each thread may use for recursion
+
+
+class Shape(NamedTuple):
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared: int  # bytes of dynamic shared memory
 
 
 class Accelerator(abc.ABC):
-    """Every operation has finished when it returns, and any failure is a `DeviceError`."""
+    """One host thread's operations happen in order, and any failure is a `DeviceError`."""
 
-    def __init__(self, name: str, target: Gpu, resident_threads: int) -> None:
+    def __init__(self, name: str, target: Gpu, multiprocessors: int, resident_threads: int) -> None:
         self.name = name
         self.target = target
+        self.multiprocessors = multiprocessors
         self.resident_threads = resident_threads  # how many it runs at once
         self.present = PresentTable(self)
+        self.workspaces = Workspaces(self)
         self.lock = threading.RLock()  # held round each use of the present table; kernels may run side by side
 
     def __str__(self) -> str:
@@ -27,7 +46,12 @@ class Accelerator(abc.ABC):
         """The address of new memory, aligned to 256 bytes."""
 
     @abc.abstractmethod
-    def free(self, address: int) -> None: ...
+    def free(self, address: int) -> None:
+        """No kernel that uses the memory may still be running."""
+
+    @abc.abstractmethod
+    def allocate_mapped(self, size: int) -> int:
+        """Zeroed host memory that kernels can use at the same address. It lasts as long as the device."""
 
     @abc.abstractmethod
     def upload(self, address: int, host_address: int, size: int) -> None: ...
@@ -39,21 +63,18 @@ class Accelerator(abc.ABC):
         """Waits for what other libraries have queued in that stream, or in any."""
 
     @abc.abstractmethod
-    def load(self, ptx: str, name: str) -> Any:
-        """A handle for the kernel of this name."""
+    def load(self, ptx: str, name: str, recurses: bool) -> DeviceFunction: ...
 
-    def max_threads(self, kernel: Any) -> int:
-        """How large a block of this kernel may be."""
-        return MAX_BLOCK_SIZE
+    def resident_blocks(self, function: DeviceFunction, threads: int, shared: int) -> int:
+        """How many blocks of this kernel run at once."""
+        return max(self.resident_threads // threads, 1)
 
     @abc.abstractmethod
     def launch(
-        self,
-        kernel: Any,
-        blocks: int,
-        threads: int,
-        shared: int,
-        parameters: bytes,
-        describe: Callable[[int], str | None],
+        self, function: DeviceFunction, shape: Shape, parameters: bytes, describe: Describe, waits: bool = True
     ) -> None:
-        """`shared` is in bytes. `describe` names what is at a device address, for a report."""
+        """Unless it `waits`, the kernel may still be running when this returns."""
+
+    @abc.abstractmethod
+    def wait(self) -> None:
+        """For this thread's kernels."""

@@ -1,18 +1,31 @@
-"""NVIDIA GPUs, through the driver's API. The bindings are imported only once the driver is known to be there."""
+"""NVIDIA GPUs, through the driver's API.
+
+Each host thread works in its own default stream. That waits for the legacy stream, which PyTorch and CuPy use unless
+told otherwise, and lets kernels from different threads run side by side.
+"""
 
 import contextlib
 import ctypes
 import functools
-import os
-from collections.abc import Callable
+import struct
+import threading
+import weakref
 from typing import Any
 
 from offramp.core.errors import DeviceError
 from offramp.core.targets import Gpu
 from offramp.devlib.failures import GPU_STACK_ALLOWANCE
-from offramp.runtime.accelerator import Accelerator
+from offramp.runtime.accelerator import Accelerator, Describe, DeviceFunction, Shape
+from offramp.runtime.driver import Driver, OutOfMemory, driver, error
+from offramp.runtime.memory_pool import MemoryPool
+from offramp.runtime.staging import WORTH_STAGING, Staging
 
 HEAP_SIZE = 512 << 20
+MAX_PARAMETER_BYTES = 4096
+_POOL_SHARE = 4  # a quarter of the device's memory may lie idle in the pool
+_STACK_SHARE = 8  # the driver reserves a stack for every thread that the device can hold
+_STACK_MARGIN = 4096  # for the frames below the last one that is checked
+_LEAST_STACK = 1024
 # Each driver's version, and the newest PTX that it takes, from the release history in the PTX ISA document.
 _PTX_OF_DRIVER = {
     11000: 70, 11010: 71, 11020: 72, 11030: 73, 11040: 74, 11050: 75, 11060: 76, 11070: 77, 11080: 78,
@@ -21,129 +34,199 @@ _PTX_OF_DRIVER = {
 
 
 @functools.cache
-def _driver() -> Any:
-    """The bindings, or a `DeviceError` that says why no GPU can be used."""
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return DeviceError("there is no CUDA GPU here: NVIDIA's driver is not installed")
-    from cuda.bindings import driver
-
-    (status,) = driver.cuInit(0)
-    return DeviceError(f"there is no CUDA GPU here: the driver says {status.name}") if status else driver
-
-
-def _call(name: str, *arguments: Any) -> Any:
-    if isinstance(_driver(), DeviceError):
-        raise DeviceError(*_driver().args)
-    status, *results = getattr(_driver(), name)(*arguments)
-    if status:
-        is_full = status.name == "CUDA_ERROR_OUT_OF_MEMORY"
-        raise DeviceError(f"the GPU is out of memory (in {name})" if is_full else f"{name} failed with {status.name}")
-    return results[0] if results else None
-
-
 def count() -> int:
-    return 0 if isinstance(_driver(), DeviceError) else int(_call("cuDeviceGetCount"))
+    found = driver()
+    return int(found.call("cuDeviceGetCount")) if isinstance(found, Driver) else 0
+
+
+def _usable_driver() -> Driver:
+    if isinstance(found := driver(), DeviceError):
+        raise DeviceError(*found.args)
+    return found
 
 
 def ordinal_of(address: int) -> int:
     """Which GPU has the memory at this address."""
-    _call("cuDeviceGetCount")  # fails if there is no driver
-    status, ordinal = _driver().cuPointerGetAttribute(
-        _driver().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address
-    )
+    api = _usable_driver().api
+    status, ordinal = api.cuPointerGetAttribute(api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)
     if status:
         raise DeviceError(f"an array claims to be at {address:#x}, where no GPU has memory ({status.name})")
     return int(ordinal)
+
+
+class _Extra(threading.local):
+    """A launch's `extra` argument: the addresses of its parameters' bytes and of their size, each after its key."""
+
+    _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 0
+    SIZE_AT, PARAMETERS_AT = 40, 48
+
+    def __init__(self) -> None:
+        memory = (ctypes.c_int64 * ((self.PARAMETERS_AT + MAX_PARAMETER_BYTES) // 8))()
+        start = ctypes.addressof(memory)
+        memory[:2] = [self._BUFFER_POINTER, start + self.PARAMETERS_AT]
+        memory[2:5] = [self._BUFFER_SIZE, start + self.SIZE_AT, self._END]
+        self.place = start, memoryview(memory).cast("B")
+
+
+_extra = _Extra()
+_pack_size = struct.Struct("N").pack_into
+
+
+class _Module:
+    """It is unloaded once nothing can launch its kernel."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
 
 
 class CudaGpu(Accelerator):
     """Works in the device's primary context, which other CUDA libraries in the process share."""
 
     def __init__(self, ordinal: int) -> None:
-        present = _call("cuDeviceGetCount")
+        found, present = _usable_driver(), count()
         if ordinal >= present:
             raise DeviceError(
                 f"there is no device 'cuda:{ordinal}': this machine has {present} GPU{'s' * (present != 1)}"
             )
-        self.ordinal = ordinal
-        self._device, self._process = _call("cuDeviceGet", ordinal), os.getpid()
+        self.ordinal, self._driver, self._device = ordinal, found, found.call("cuDeviceGet", ordinal)
         sm = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute("COMPUTE_CAPABILITY_MINOR")
-        version = _call("cuDriverGetVersion")
+        version = found.call("cuDriverGetVersion")
         ptx = max((ptx for first, ptx in _PTX_OF_DRIVER.items() if first <= version), default=0)
         if sm < 50 or not ptx:
             raise DeviceError(
                 f"offramp needs sm_50 and a driver for CUDA 11, but this is sm_{sm} with CUDA {version // 1000}"
             )
-        resident = self._attribute("MULTIPROCESSOR_COUNT") * self._attribute("MAX_THREADS_PER_MULTIPROCESSOR")
-        super().__init__(f"cuda:{ordinal}", Gpu.nearest(sm, ptx), resident)
-        self._context = _call("cuDevicePrimaryCtxRetain", self._device)
+        multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
+        resident = multiprocessors * self._attribute("MAX_THREADS_PER_MULTIPROCESSOR")
+        super().__init__(f"cuda:{ordinal}", Gpu.nearest(sm, ptx), multiprocessors, resident)
+        self._memory_size = int(found.call("cuDeviceTotalMem", self._device))
+        self._stream = found.api.CUstream(found.api.CU_STREAM_PER_THREAD)
+        self._pool = MemoryPool(
+            lambda size: int(self._call("cuMemAlloc", size)),
+            functools.partial(self._call, "cuMemFree"),
+            self._memory_size // _POOL_SHARE,
+        )
+        self._unused_modules: list[Any] = []
+
+    @functools.cached_property
+    def _context(self) -> Any:
+        """Made at first use, since it takes much of a second and hundreds of megabytes."""
+        return self._driver.call("cuDevicePrimaryCtxRetain", self._device)
+
+    @functools.cached_property
+    def _staging(self) -> Staging:
+        copies = (functools.partial(self._copy, f"cuMemcpy{way}Async") for way in ("HtoD", "DtoH"))
+        return Staging(self.allocate_mapped, *copies)
 
     def _attribute(self, name: str) -> int:
-        attribute = getattr(_driver().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(_call("cuDeviceGetAttribute", attribute, self._device))
+        attribute = getattr(self._driver.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(self._driver.call("cuDeviceGetAttribute", attribute, self._device))
 
-    def _in_context(self, name: str, *arguments: Any) -> Any:
-        if os.getpid() != self._process:
-            raise DeviceError("CUDA cannot be used after a fork: start the process with the 'spawn' method")
-        _call("cuCtxPushCurrent", self._context)
-        try:
-            return _call(name, *arguments)
-        finally:
-            _driver().cuCtxPopCurrent()
+    def _call(self, name: str, *arguments: Any) -> Any:
+        return self._driver.call_in(self._context, name, *arguments)
+
+    # Memory
 
     def allocate(self, size: int) -> int:
-        return int(self._in_context("cuMemAlloc", max(size, 1)))  # the driver refuses 0
+        return self._pool.allocate(size)
 
     def free(self, address: int) -> None:
-        self._in_context("cuMemFree", address)
+        self._pool.free(address)
+
+    def allocate_mapped(self, size: int) -> int:
+        """A 64-bit process has unified addressing, under which all pinned memory is mapped at the host's address."""
+        address = int(self._call("cuMemAllocHost", size))
+        ctypes.memset(address, 0, size)
+        return address
 
     def upload(self, address: int, host_address: int, size: int) -> None:
-        self._in_context("cuMemcpyHtoD", address, host_address, size)
+        if size < WORTH_STAGING:
+            self._copy("cuMemcpyHtoDAsync", address, host_address, size)
+        else:
+            self.wait()
+            self._staging.upload(address, host_address, size)
 
     def download(self, host_address: int, address: int, size: int) -> None:
-        self._in_context("cuMemcpyDtoH", host_address, address, size)
+        if size < WORTH_STAGING:
+            self._copy("cuMemcpyDtoHAsync", host_address, address, size)
+        else:
+            self.wait()
+            self._staging.download(host_address, address, size)
+
+    def _copy(self, name: str, to: int, source: int, size: int) -> None:
+        """Waits, since a kernel in another thread's stream may be the next to use the bytes."""
+        self._call(name, to, source, size, self._stream)
+        self.wait()
+
+    # Kernels
+
+    def load(self, ptx: str, name: str, recurses: bool) -> DeviceFunction:
+        while self._unused_modules:
+            self._call("cuModuleUnload", self._unused_modules.pop())
+        if " malloc" in ptx:
+            # The heap cannot grow once a kernel has used it. Running out of it is then a MemoryError.
+            with contextlib.suppress(DeviceError):
+                self._raise_limit("MALLOC_HEAP_SIZE", min(HEAP_SIZE, self._memory_size // _STACK_SHARE))
+        handle = self._call("cuModuleLoadData", ptx.encode() + b"\0")
+        module = _Module(self._call("cuModuleGetFunction", handle, name.encode()))
+        weakref.finalize(module, self._unused_modules.append, handle).atexit = False
+        attributes = self._driver.api.CUfunction_attribute
+        max_threads, frame = (
+            int(self._call("cuFuncGetAttribute", getattr(attributes, f"CU_FUNC_ATTRIBUTE_{which}"), module.function))
+            for which in ("MAX_THREADS_PER_BLOCK", "LOCAL_SIZE_BYTES")
+        )
+        return DeviceFunction(module, max_threads, self._reserve_stack(frame + _STACK_MARGIN) if recurses else 0)
+
+    def _reserve_stack(self, margin: int) -> int:
+        """The driver cannot size the stack of a kernel that recurses. Gives how much there is beyond the margin."""
+        allowance = min(self._memory_size // _STACK_SHARE // self.resident_threads & -1024, GPU_STACK_ALLOWANCE)
+        while True:
+            try:
+                self._raise_limit("STACK_SIZE", allowance + margin)
+                return allowance
+            except OutOfMemory:
+                if allowance <= _LEAST_STACK:
+                    raise
+                self._pool.trim(0)
+                allowance //= 2
+
+    def _raise_limit(self, name: str, size: int) -> None:
+        limit = getattr(self._driver.api.CUlimit, f"CU_LIMIT_{name}")
+        if self._call("cuCtxGetLimit", limit) < size:
+            self._call("cuCtxSetLimit", limit, size)
+
+    def resident_blocks(self, function: DeviceFunction, threads: int, shared: int) -> int:
+        each = self._call("cuOccupancyMaxActiveBlocksPerMultiprocessor", function.handle.function, threads, shared)
+        return max(int(each), 1) * self.multiprocessors
+
+    def launch(
+        self, function: DeviceFunction, shape: Shape, parameters: bytes, describe: Describe, waits: bool = True
+    ) -> None:
+        # Every launch comes this way, so the driver is called directly.
+        api, (extra, memory), size = self._driver.api, _extra.place, len(parameters)
+        if size > MAX_PARAMETER_BYTES:
+            raise DeviceError("this region uses too many arrays and variables for one kernel: split it up")
+        _pack_size(memory, _Extra.SIZE_AT, size)
+        memory[_Extra.PARAMETERS_AT : _Extra.PARAMETERS_AT + size] = parameters
+        (status,) = api.cuCtxPushCurrent(self._context)
+        if status:
+            raise error("cuCtxPushCurrent", status)
+        try:
+            (x, y, z), (width, height, depth), shared = shape
+            kernel, stream = function.handle.function, self._stream
+            (status,) = api.cuLaunchKernel(kernel, x, y, z, width, height, depth, shared, stream, 0, extra)
+            if waits and not status:
+                (status,) = api.cuStreamSynchronize(stream)
+        finally:
+            api.cuCtxPopCurrent()
+        if status:
+            raise error("a launch", status)
+
+    def wait(self) -> None:
+        self._call("cuStreamSynchronize", self._stream)
 
     def synchronize(self, stream: int | None = None) -> None:
         if stream is None:
-            self._in_context("cuCtxSynchronize")
+            self._call("cuCtxSynchronize")
         else:
-            self._in_context("cuStreamSynchronize", stream)
-
-    def load(self, ptx: str, name: str) -> Any:
-        if " malloc" in ptx:
-            self._raise_limit("MALLOC_HEAP_SIZE", HEAP_SIZE)
-        if "call.uni" in ptx:  # the driver cannot size the stack of a kernel that recurses
-            self._raise_limit("STACK_SIZE", GPU_STACK_ALLOWANCE + 2048)
-        module = self._in_context("cuModuleLoadData", ptx.encode() + b"\0")
-        return self._in_context("cuModuleGetFunction", module, name.encode())
-
-    def _raise_limit(self, name: str, size: int) -> None:
-        limit = getattr(_driver().CUlimit, f"CU_LIMIT_{name}")
-        if self._in_context("cuCtxGetLimit", limit) < size:
-            # The heap cannot grow once a kernel has used it. Running out of it is then a MemoryError.
-            with contextlib.suppress(DeviceError):
-                self._in_context("cuCtxSetLimit", limit, size)
-
-    def max_threads(self, kernel: Any) -> int:
-        attribute = _driver().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
-        return int(self._in_context("cuFuncGetAttribute", attribute, kernel))
-
-    def launch(
-        self,
-        kernel: Any,
-        blocks: int,
-        threads: int,
-        shared: int,
-        parameters: bytes,
-        describe: Callable[[int], str | None],
-    ) -> None:
-        stream = _driver().CU_STREAM_PER_THREAD  # it waits for the copies, which are in the default stream
-        block = ctypes.create_string_buffer(parameters)
-        start = ctypes.addressof(block)
-        pointers = (ctypes.c_void_p * (len(parameters) // 8))(*range(start, start + len(parameters), 8))
-        self._in_context(
-            "cuLaunchKernel", kernel, blocks, 1, 1, threads, 1, 1, shared, stream, ctypes.addressof(pointers), 0
-        )
-        self._in_context("cuStreamSynchronize", stream)
+            self._call("cuStreamSynchronize", stream)

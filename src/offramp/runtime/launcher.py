@@ -1,43 +1,44 @@
-"""Serves compiled code's requests to move data and to run kernels."""
+"""Serves compiled code's requests to move data and to run kernels.
 
+A launch first makes a plan, which is kept. While its arrays stay on the device, the next launch with those arrays and
+sizes only looks it up.
+"""
+
+import ctypes
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+import threading
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from offramp.compiler import pipeline
 from offramp.compiler.ir.nodes import Motion, Movement
 from offramp.compiler.passes.offload import Kernel, Launch, Transfer
 from offramp.compiler.passes.windows import with_windows
-from offramp.core.errors import DeviceError
-from offramp.core.layouts import NO_FAILURE, TEAM_HEAP_SIZE, Control
-from offramp.core.native import sizeof
-from offramp.core.targets import WARP_SIZE
-from offramp.runtime import devices, errors, slots
+from offramp.runtime import devices, shapes, slots
 from offramp.runtime.accelerator import Accelerator
-from offramp.runtime.present import Mapping
+from offramp.runtime.kernel_runs import KernelRun, Loaded
+from offramp.runtime.present import Copy, Mapping
 from offramp.runtime.slots import View
 
-MAX_BLOCKS = 2**31 - 1
-WAVES = 32  # of resident blocks; past these, threads loop
-COPIES_BUDGET = 128 << 20  # bytes, for all threads' copies of the arrays under reduction
-_CONTROL_WORDS = sizeof(Control) // 8
+_MAX_PLANS = 1024
 
 
-class KernelError(Exception):
-    """Carries the exception that a kernel's own code raised."""
+class _Plan(NamedTuple):
+    device: Accelerator
+    mappings: list[Mapping]
+    copies: list[Copy]  # that the mappings are in
+    run: KernelRun
 
-    def __init__(self, reason: BaseException) -> None:
-        self.reason = reason
+
+class _Queue(threading.local):
+    """The plans whose kernels this thread has not waited for. Their copies are held until it has."""
+
+    def __init__(self) -> None:
+        self.plans: dict[KernelRun, _Plan] = {}
 
 
-class _Loaded(NamedTuple):
-    module: pipeline.KernelModule
-    handle: Any
-    max_threads: int
+_queue = _Queue()
 
 
 class Launcher:
@@ -46,20 +47,22 @@ class Launcher:
     def __init__(self, device: Accelerator | None) -> None:
         self._current = device
         self._with_windows: dict[Kernel, Kernel] = {}
-        self._loaded: dict[tuple[Kernel, Accelerator], _Loaded] = {}
+        self._loaded: dict[tuple[Kernel, Accelerator], Loaded] = {}
+        self._plans: dict[tuple[Launch, bytes], _Plan] = {}
 
     def prepare(self, launch: Launch) -> None:
         assert self._current
         self._load(launch.kernels[0], self._current)
 
-    def _load(self, kernel: Kernel, device: Accelerator) -> _Loaded:
+    def _load(self, kernel: Kernel, device: Accelerator) -> Loaded:
         if (kernel, device) not in self._loaded:
             with pipeline.lock:
                 module = pipeline.GpuCompilation(device.target).module([kernel])
-                ptx = module.ptx
+                ptx, (layout,) = module.ptx, module.layouts
             with device.lock:
-                handle = device.load(ptx, module.layouts[0].name)
-                self._loaded[kernel, device] = _Loaded(module, handle, device.max_threads(handle))
+                self._loaded[kernel, device] = Loaded(
+                    layout, module.sites, device.load(ptx, layout.name, layout.recurses)
+                )
         return self._loaded[kernel, device]
 
     def _begin(self, motions: Sequence[Motion], operands: Iterator[Any]) -> tuple[Accelerator | None, list[Mapping]]:
@@ -80,117 +83,94 @@ class Launcher:
             else:
                 device.present.update(mappings)
 
-    def launch(self, request: Launch, words: Sequence[int]) -> list[int]:
-        operands = slots.group(words, request.types)
-        device, mappings = self._begin(request.motions, operands)
-        if device is None:
-            return [False]
-        which, teams, threads, iterations, *rest = operands
-        kernel = request.kernels[which]
-        parameters, values = rest[: len(kernel.function.parameters)], rest[len(kernel.function.parameters) :]
-        with device.lock:
-            device.present.enter(mappings)
-            arguments, windows = _on_device(device, parameters, mappings)
-        failed = True
+    def launch(self, request: Launch, address: int, size: int) -> None:
+        """The operands are the `size` bytes at `address`, where the results go too."""
+        operands = ctypes.string_at(address, size)
+        scalars_start, scalars_end = request.scalar_bytes
+        key = request, operands[scalars_end:]
+        plan = self._plans.get(key)
+        if plan and plan.run in _queue.plans:
+            plan.run(address + 8, operands[scalars_start:scalars_end], waits=False)
+            return
+        is_known = False
+        if plan:
+            with plan.device.lock:
+                is_known = plan.device.present.hold(plan.copies)
+        if not (plan and is_known) and not (plan := self._enter(key)):
+            slots.write_words(address, [True])
+            return
+        is_queued, failed = is_known and request.may_queue and plan.run.is_silent, True
+        if is_queued:
+            _queue.plans[plan.run] = plan
         try:
-            loaded = self._load(self._windowed(kernel) if windows else kernel, device)
-            stride = loaded.module.layouts[0].lane_stride
-            shape = _Shape(
-                teams, min(threads, loaded.max_threads // stride), stride, iterations, request.spreads_over_threads
-            )
-            results = _run(
-                device, loaded, shape, arguments + windows, values, functools.partial(_describe, device, mappings)
-            )
+            plan.run(address + 8, operands[scalars_start:scalars_end], not is_queued)
             failed = False
         finally:
+            if not is_queued:
+                with plan.device.lock:
+                    if is_known:
+                        plan.device.present.let_go(plan.copies, plan.mappings, failed)
+                    else:
+                        plan.device.present.exit(plan.mappings, failed)
+
+    def _enter(self, key: tuple[Launch, bytes]) -> _Plan | None:
+        """Makes the arrays present, and plans the launch; unless the device is the host."""
+        request, words = key
+        operands = slots.group(memoryview(words).cast("q"), request.types)
+        device, mappings = self._begin(request.motions, operands)
+        if device is None:
+            return None
+        which, teams, threads, iterations, *arrays = operands
+        with device.lock:
+            device.present.enter(mappings)
+            copies = list({copy for mapping in mappings if (copy := device.present.find(mapping.section))})
+            arrays, windows = _on_device(device, arrays, mappings)
+        try:
+            kernel = request.kernels[which]
+            loaded = self._load(self._windowed(kernel) if windows else kernel, device)
+            work = shapes.Work(teams, threads, iterations, request.spreads_over_threads)
+            describe = functools.partial(_describe, device, mappings)
+            run = KernelRun(device, loaded, shapes.choose(device, loaded, work, arrays), arrays, windows, describe)
+        except BaseException:
             with device.lock:
-                device.present.exit(mappings, failed)
-        return [True, *results]
+                device.present.exit(mappings, failed=True)
+            raise
+        plan = _Plan(device, mappings, copies, run)
+        if not windows and not any(motion.always for motion in request.motions):
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans.clear()
+            self._plans[key] = plan
+        return plan
 
     def _windowed(self, kernel: Kernel) -> Kernel:
         with pipeline.lock:
             return self._with_windows.get(kernel) or self._with_windows.setdefault(kernel, with_windows(kernel))
 
 
-def _on_device(device: Accelerator, parameters: list[Any], mappings: list[Mapping]) -> tuple[list[Any], list[int]]:
-    """The parameters with the device's addresses; and the bounds of each array's copy, unless all are whole."""
+def wait_for_queue() -> None:
+    plans = list(_queue.plans.values())
+    _queue.plans.clear()
+    failed = True
+    try:
+        for device in {plan.device for plan in plans}:
+            device.wait()
+        failed = False
+    finally:
+        for plan in plans:
+            with plan.device.lock:
+                plan.device.present.let_go(plan.copies, plan.mappings, failed)
+
+
+def _on_device(device: Accelerator, arrays: list[View], mappings: list[Mapping]) -> tuple[list[View], list[int]]:
+    """The arrays with the device's addresses; and the bounds of each array's copy, unless all are whole."""
     sections = {mapping.array: mapping.section for mapping in mappings}
     arguments, windows, are_whole = [], [], True
-    for parameter in parameters:
-        if isinstance(parameter, View):
-            copy = device.present.find(sections.get(parameter, parameter))
-            are_whole &= parameter not in sections or not parameter.size or bool(copy and copy.covers(parameter.extent))
-            windows += [copy.translate(copy.low), copy.translate(copy.high)] if copy else [0, 0]
-            parameter = parameter._replace(data=copy.translate(parameter.data) if copy else 0)
-        arguments.append(parameter)
+    for array in arrays:
+        copy = device.present.find(sections.get(array, array))
+        are_whole &= array not in sections or not array.size or bool(copy and copy.covers(array.extent))
+        windows += [copy.translate(copy.low), copy.translate(copy.high)] if copy else [0, 0]
+        arguments.append(array._replace(data=copy.translate(array.data) if copy else 0))
     return arguments, [] if are_whole else windows
-
-
-class _Shape(NamedTuple):
-    teams: int  # 0 leaves it to us
-    threads: int
-    lane_stride: int
-    iterations: int
-    spreads_over_threads: bool
-
-    @property
-    def block(self) -> int:
-        return -(-self.threads * self.lane_stride // WARP_SIZE) * WARP_SIZE
-
-    def blocks(self, device: Accelerator, reduces: bool, copy_size: int) -> int:
-        if self.teams:
-            return min(self.teams, MAX_BLOCKS)
-        resident = max(device.resident_threads // self.block, 1)
-        needed = -(-self.iterations // (self.threads if self.spreads_over_threads else 1)) or resident
-        affordable = COPIES_BUDGET // (copy_size * self.block) if copy_size else MAX_BLOCKS
-        return max(min(needed, resident if reduces else resident * WAVES, affordable), 1)
-
-
-def _run(
-    device: Accelerator,
-    loaded: _Loaded,
-    shape: _Shape,
-    parameters: list[Any],
-    values: list[int],
-    describe: Callable[[int], str | None],
-) -> list[int]:
-    (layout,) = loaded.module.layouts
-    sizes = [
-        0 if array is None else parameters[array].size * parameters[array].type.element.size
-        for (array,) in layout.scratch
-    ]
-    blocks = shape.blocks(device, bool(sizes), sum(sizes))
-    control = np.zeros(layout.control_size // 8, np.int64)
-    results = control[_CONTROL_WORDS:][: len(values)]
-    results[:] = values
-    with ExitStack() as stack:
-
-        def allocate(size: int) -> int:
-            address = device.allocate(size)
-            stack.callback(device.free, address)
-            return address
-
-        words = [
-            allocate(control.nbytes),
-            shape.threads,
-            *(allocate(blocks * max(size * shape.block, 8)) for size in sizes),
-        ]
-        for parameter in parameters:
-            words += parameter.words if isinstance(parameter, View) else [parameter]
-        device.upload(words[0], control.ctypes.data, control.nbytes)
-        shared = (TEAM_HEAP_SIZE + 8) * layout.has_heap
-        try:
-            device.launch(loaded.handle, blocks, shape.block, shared, slots.pack_words(words), describe)
-        except DeviceError as fault:
-            # A lane that fails a check leaves its warp. The virtual GPU reports that, but the check is the cause.
-            if getattr(fault, "kind", None) == "divergence":
-                device.download(control.ctypes.data, words[0], control.nbytes)
-            if control[0] == NO_FAILURE:
-                raise
-        device.download(control.ctypes.data, words[0], control.nbytes)
-    if control[0] != NO_FAILURE:
-        raise KernelError(errors.exception_for(loaded.module.sites, int(control[0]), control[1:].tolist()))
-    return list(results.tolist())
 
 
 def _describe(device: Accelerator, mappings: list[Mapping], address: int) -> str | None:

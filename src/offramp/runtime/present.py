@@ -127,9 +127,27 @@ class PresentTable:
     def attach(self, low: int, high: int, address: int, pages: object) -> Callable[[], None]:
         """Makes host addresses, which `pages` holds, stand for device memory. Gives the function that undoes that."""
         self.collect()
-        copy = Copy(low, high, address - low % _ALIGNMENT, kept=[pages], is_attached=True)
+        copy = Copy(low, high, address - low % _ALIGNMENT, users=1, kept=[pages], is_attached=True)
         bisect.insort(self._copies, copy, key=lambda copy: copy.low)
-        return lambda: self._copies.remove(copy)
+        return lambda: self._forget(copy)
+
+    def hold(self, copies: Sequence[Copy]) -> bool:
+        """A quick `enter` for mappings that were found in these copies before. It fails if one has gone since."""
+        for copy in copies:
+            if not copy.users:
+                return False
+        for copy in copies:
+            copy.users += not copy.is_attached
+        return True
+
+    def let_go(self, copies: Sequence[Copy], mappings: Sequence[Mapping], failed: bool) -> None:
+        """A quick `exit` for mappings in these copies, none of which is copied `always`."""
+        for copy in copies:
+            if copy.users <= 1 and not copy.is_attached:
+                self.exit(mappings, failed)
+                return
+        for copy in copies:
+            copy.users -= not copy.is_attached
 
     def put_off(self, release: Callable[[], None]) -> None:
         """For finalisers, which may run at any moment. Their work waits until memory is next needed."""
@@ -189,8 +207,12 @@ class PresentTable:
         return copy is not None
 
     def _remove(self, copy: Copy) -> None:
-        self._copies.remove(copy)
+        self._forget(copy)
         self._memory.free(copy.allocation)
+
+    def _forget(self, copy: Copy) -> None:
+        self._copies.remove(copy)
+        copy.users, copy.kept = 0, []
 
 
 def _spanning(mappings: list[Mapping]) -> list[Extent]:

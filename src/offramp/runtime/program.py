@@ -6,14 +6,15 @@ from typing import Any
 from offramp.compiler import pipeline
 from offramp.compiler.frontend.captures import Capture, fetch
 from offramp.compiler.frontend.functions import Translation
-from offramp.compiler.passes.offload import Launch, Transfer
+from offramp.compiler.passes.offload import Launch, Transfer, Wait
 from offramp.core import llvm
 from offramp.core.errors import CompileError, DeviceError, Span
 from offramp.core.layouts import RAISED_IN_PYTHON, Failure
 from offramp.core.native import as_ctypes
 from offramp.runtime import errors, slots
 from offramp.runtime.accelerator import Accelerator
-from offramp.runtime.launcher import KernelError, Launcher
+from offramp.runtime.kernel_runs import KernelError
+from offramp.runtime.launcher import Launcher, wait_for_queue
 
 # Where several threads raise at once, only one exception is collected. This many of the others may linger.
 _MAX_UNCOLLECTED = 64
@@ -44,9 +45,12 @@ class Program:
         """Does what a `Callback` asks, and tells whether that went well."""
         site = self._sites.numbered(number)
         try:
-            words = slots.read_words(slots_address, len(site.types))
             if isinstance(site.action, Launch):
-                slots.write_words(slots_address, self._launcher.launch(site.action, words))
+                self._launcher.launch(site.action, slots_address, 8 * len(site.types))
+                return True
+            words = slots.read_words(slots_address, len(site.types))
+            if isinstance(site.action, Wait):
+                wait_for_queue()
             elif isinstance(site.action, Transfer):
                 self._launcher.transfer(site.action, words)
             else:

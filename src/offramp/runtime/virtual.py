@@ -1,18 +1,22 @@
 """The virtual GPU as an offload device. It has its own memory, so a wrong `map` fails as it would on a real GPU."""
 
-from collections.abc import Callable
+import ctypes
+import mmap
 from typing import Any
 
 from offramp import vgpu
-from offramp.core.targets import Gpu
-from offramp.runtime.accelerator import Accelerator
+from offramp.core.targets import MAX_BLOCK_SIZE, Gpu
+from offramp.devlib.failures import GPU_STACK_ALLOWANCE
+from offramp.runtime.accelerator import Accelerator, Describe, DeviceFunction, Shape
 
-RESIDENT_THREADS = 2048  # a few blocks, so that loops stride and teams meet in reductions
+RESIDENT_THREADS = 2048  # one multiprocessor's: a few blocks, so that loops stride and teams meet in reductions
 
 
 class VirtualDevice(Accelerator):
+    """Freed memory is not pooled, so that using it is a fault."""
+
     def __init__(self, target: Gpu, options: dict[str, Any]) -> None:
-        super().__init__(f"vgpu:{target}", target, RESIDENT_THREADS)
+        super().__init__(f"vgpu:{target}", target, 1, RESIDENT_THREADS)
         self.gpu = vgpu.VirtualGpu(str(target), **options)
 
     def allocate(self, size: int) -> int:
@@ -21,23 +25,26 @@ class VirtualDevice(Accelerator):
     def free(self, address: int) -> None:
         self.gpu.free(address)
 
+    def allocate_mapped(self, size: int) -> int:
+        memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        self.gpu.attach(address, memoryview(memory))
+        return address
+
     def upload(self, address: int, host_address: int, size: int) -> None:
         self.gpu.write(address, host_address, size)
 
     def download(self, host_address: int, address: int, size: int) -> None:
         self.gpu.read(host_address, address, size)
 
-    def load(self, ptx: str, name: str) -> Any:
-        return self.gpu.load(ptx), name
+    def load(self, ptx: str, name: str, recurses: bool) -> DeviceFunction:
+        return DeviceFunction((self.gpu.load(ptx), name), MAX_BLOCK_SIZE, GPU_STACK_ALLOWANCE)
 
     def launch(
-        self,
-        kernel: Any,
-        blocks: int,
-        threads: int,
-        shared: int,
-        parameters: bytes,
-        describe: Callable[[int], str | None],
+        self, function: DeviceFunction, shape: Shape, parameters: bytes, describe: Describe, waits: bool = True
     ) -> None:
-        module, name = kernel
-        module.launch_raw(name, blocks, threads, parameters, shared, describe)
+        module, name = function.handle
+        module.launch_raw(name, shape.grid, shape.block, parameters, shape.shared, describe)
+
+    def wait(self) -> None:
+        """A launch has ended when it returns."""

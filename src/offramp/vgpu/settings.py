@@ -16,7 +16,7 @@ MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_BLOCK = (MAX_BLOCK_SIZE, MAX_BLOCK_SIZE, 64)
 MAX_STATIC_SHARED = 48 << 10
 MAX_LOCAL = 512 << 10
-STACK_SIZE = 32 << 10  # for each thread's recursion, beyond one frame of every function
+STACK_SIZE = 68 << 10  # for each thread's recursion, beyond one frame of every function
 
 # Of one multiprocessor
 RESIDENT_WARPS = 64

@@ -29,17 +29,21 @@ class Scratch(NamedTuple):
 
 
 class Grid:
-    """A kernel takes its control block, its thread limit, its scratch memory, and then its region's parameters.
+    """A kernel takes the addresses of its control block, its slots and its scratch memory; its thread limit; the
+    bytes of stack that it may use; and then its region's parameters.
 
-    The control block holds a `Control`, the kernel's slots, and counters that start at 0.
+    The control block holds a `Control`, and then counters that are 0 before and after a launch.
     """
 
     def __init__(self, kernel: Kernel, gpu: Gpu) -> None:
         self.kernel, self.stride, self.has_heap = kernel, lane_stride(kernel, gpu), False
         self.control, self.thread_limit = Var(POINTER, "control"), Var(INT, "thread_limit")
+        self.slots, self.stack = Var(POINTER, "slots"), Var(INT, "stack")
         self.control_size = sizeof(Control)
+        self.shares_slots = _shares_slots(kernel)
+        self.uses_control = _may_use_control(kernel.function)
         self.scratch: dict[Var, Scratch] = {}
-        self._cells = {slot: self._word() for slot in kernel.slots}
+        self._cells = {slot: offset(self.slots, 8 * position) for position, slot in enumerate(kernel.slots)}
         self._sized_like = {parameter: position for position, parameter in enumerate(kernel.function.parameters)}
 
     def _word(self) -> Expr:
@@ -68,16 +72,39 @@ class Grid:
 
     def for_every_thread(self, function: ir.Function) -> ir.Function:
         emit = library_emitter(function.span)
-        emit.call(block.begin, convert(self.control, Pointer(Control)), self.thread_limit)
+        emit.call(block.begin, convert(self.control, Pointer(Control)), self.thread_limit, self.stack)
         in_place = walk.find(function.body, ir.Privatize)  # these get scratch memory instead
         self.has_heap = any(map(_allocates, set(walk.reachable(function.body)) - set(in_place)))
         if self.has_heap:
             emit.call(block.open_heap)
         resources = Resources(self._word, lambda: self._new_scratch(Scratch()), self._copies)
         emit.emit(*neuter(function, resources, Threads(self.stride == 1 and _fills_block(function.body), self.stride)))
-        return replace(
-            function, parameters=(self.control, self.thread_limit, *self.scratch, *function.parameters), body=emit.body
-        )
+        own = (self.control, self.slots, *self.scratch, self.thread_limit, self.stack)
+        return replace(function, parameters=(*own, *function.parameters), body=emit.body)
+
+
+def _shares_slots(kernel: Kernel) -> bool:
+    """Whether many teams may use the slots. If not, they can stay in the host's memory, which saves two copies."""
+    body = kernel.function.body
+    if not any(region.level == Level.TEAM for region in walk.find(body, ir.Region)):
+        return False
+    endings = [part for part in walk.find(body, ir.Reduce) if Level.TEAM in part.levels and part.operator]
+    once = set(walk.statements(part for ending in endings for part in ending.body))
+    others = (part for part in walk.statements(body) if part not in once)
+    return any(not {*walk.uses(part), *walk.targets(part)}.isdisjoint(kernel.slots) for part in others)
+
+
+def _may_use_control(function: ir.Function) -> bool:
+    """Other than for its checks: to lock, or to ask whether another thread has failed."""
+    return any(
+        isinstance(part, ir.Exclusive | ir.Task | ir.Intrinsic | ir.Reduce) for part in walk.reachable(function.body)
+    )
+
+
+def recurses(function: ir.Function) -> bool:
+    """A task may run others, through pointers."""
+    has_tasks = any(isinstance(part, ir.Task) for part in walk.reachable(function.body))
+    return has_tasks or any(map(walk.is_recursive, walk.callees(function)))
 
 
 def _allocates(statement: ir.Statement) -> bool:

@@ -48,16 +48,24 @@ class Transfer(NamedTuple):
     outlasts_call: bool = False
 
 
-class Launch(NamedTuple):
-    """Operands: a `Transfer`'s; which kernel; teams, threads and iterations (0 if not known); parameters; slots.
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """Operands: 0; the slots; the scalar parameters; and then those that `types` describes, which are a
+    `Transfer`'s, which kernel, teams, threads and iterations (0 if not known), and the array parameters.
 
-    Results: whether the kernel ran, which it has not if the device is the host; then the slots.
+    The results take the place of the first operands: whether the device is the host, so that nothing ran; the slots.
     """
 
     motions: tuple[ir.Motion, ...]
     types: tuple[Type, ...]
     kernels: tuple[Kernel, ...]
     spreads_over_threads: bool
+    scalar_bytes: tuple[int, int]  # where the scalar parameters start and end
+    may_queue: bool = False  # a `Wait` follows
+
+
+class Wait:
+    """For the kernels that this thread has queued."""
 
 
 class Offloader:
@@ -103,7 +111,11 @@ class Offloader:
         teams = body[0] if len(body) == 1 and isinstance(body[0], ir.Region) and body[0].level == Level.TEAM else None
         assigned = walk.assigned(body)
         slots = tuple(v for v in dict.fromkeys(region.returned + (teams.shared if teams else ())) if v in assigned)
-        parameters = tuple(variable for variable in inputs(body) if variable not in slots)
+        given = [variable for variable in inputs(body) if variable not in slots]
+        views, scalars = (
+            [each for each in given if isinstance(each.type, Array) == wanted] for wanted in (True, False)
+        )
+        parameters = (*views, *scalars)
         arrays, sections, motions = _maps(region, body, parameters)
         self._remark_on(region, motions)
         is_safe, fast = _without_host_checks(body)
@@ -112,16 +124,20 @@ class Offloader:
         if is_safe != TRUE:
             kernels.append(Kernel(replace(kernels[0].function, name=f"{name}_checked", body=body), slots, True))
         shape, spreads_over_threads = _launch_shape(body, teams)
-        operands = (_device_number(region), *arrays, *sections, convert(~is_safe, INT), *shape, *parameters, *slots)
-        launch = Launch(motions, tuple(operand.type for operand in operands), tuple(kernels), spreads_over_threads)
-        has_run, results = Var(BOOL), tuple(Var(slot.type) for slot in slots)
-        out.emit(ir.Callback((has_run, *results), launch, operands))
+        operands = (_device_number(region), *arrays, *sections, convert(~is_safe, INT), *shape, *views)
+        scalar_bytes = 8 * (1 + len(slots)), 8 * (1 + len(slots) + len(scalars))
+        types = tuple(operand.type for operand in operands)
+        launch = Launch(motions, types, tuple(kernels), spreads_over_threads, scalar_bytes)
+        is_host, results = Var(INT), tuple(Var(slot.type) for slot in slots)
+        # Whole words, so that no stray byte makes two equal launches look different.
+        operands = tuple(convert(each, INT) if each.type.kind in "biu" else each for each in operands)
+        out.emit(ir.Callback((is_host, *results), launch, (ZERO, *slots, *scalars, *operands)))
         copies: ir.Body = [ir.Assign(slot, result) for slot, result in zip(slots, results, strict=True)]
         if region.device is None and region.condition is None:
             out.emit(*copies)
         else:
             on_host = replace(region, body=_split_round_teams(region.body)[1])
-            out.emit(ir.If(has_run, copies, walk.rename(without_offloading([on_host], in_region), {})))
+            out.emit(ir.If(is_host.equals(0), copies, walk.rename(without_offloading([on_host], in_region), {})))
         out.emit(*after)
 
     def _remark_on(self, region: ir.Data, motions: tuple[ir.Motion, ...]) -> None:

@@ -1,0 +1,101 @@
+"""One kernel with its arrays and its shape, ready to run any number of times."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from offramp.compiler.passes.failures import Sites
+from offramp.compiler.pipeline import KernelLayout
+from offramp.core.errors import DeviceError
+from offramp.runtime import errors, slots
+from offramp.runtime.accelerator import Accelerator, Describe, DeviceFunction, Shape
+from offramp.runtime.slots import View
+from offramp.runtime.workspace import Workspace
+
+
+class KernelError(Exception):
+    """Carries the exception that a kernel's own code raised."""
+
+    def __init__(self, reason: BaseException) -> None:
+        self.reason = reason
+
+
+class Loaded(NamedTuple):
+    layout: KernelLayout
+    sites: Sites
+    function: DeviceFunction
+
+
+class Arrangement(NamedTuple):
+    shape: Shape
+    threads: int  # of a team, as the program counts them
+    scratch: Sequence[int]  # sizes in bytes
+
+
+class KernelRun:
+    """`passes.grid.Grid` says what the kernel takes."""
+
+    def __init__(
+        self,
+        device: Accelerator,
+        loaded: Loaded,
+        arrangement: Arrangement,
+        arrays: Sequence[View],
+        windows: Sequence[int],
+        describe: Describe,
+    ) -> None:
+        self._device, self._loaded, self._describe = device, loaded, describe
+        layout, self._shape = loaded.layout, arrangement.shape
+        self._slot_bytes = 8 * layout.slot_count
+        self._scratch = [*arrangement.scratch, *[self._slot_bytes] * layout.shares_slots]
+        self._workspace_size = device.workspaces.size_for(max(layout.control_size, self._slot_bytes))
+        words = [arrangement.threads, loaded.function.stack, *(word for array in arrays for word in array.words)]
+        self._before_scalars, self._after_scalars = slots.pack_words(words), slots.pack_words(windows)
+        self.is_silent = not (layout.uses_control or self._scratch or self._slot_bytes)  # the host need not hear back
+
+    def __call__(self, slots_address: int, scalars: bytes, waits: bool) -> None:
+        """The slots at that address are the kernel's first values, and become its last."""
+        workspaces = self._device.workspaces
+        workspace = workspaces.take(self._workspace_size)
+        parameters = self._before_scalars + scalars + self._after_scalars
+        try:
+            if self.is_silent:
+                parameters = workspace.parameters + parameters
+                self._device.launch(self._loaded.function, self._shape, parameters, self._describe, waits)
+            else:
+                self._with_scratch(workspace, slots_address, parameters)
+        finally:
+            workspaces.give_back(workspace)
+
+    def _with_scratch(self, workspace: Workspace, slots_address: int, parameters: bytes) -> None:
+        device, scratch, size = self._device, [], self._slot_bytes
+        try:
+            for needed in self._scratch:
+                scratch.append(device.allocate(needed))
+            if self._loaded.layout.shares_slots:
+                *others, shared = scratch
+                device.upload(shared, slots_address, size)
+                self._launch(workspace, slots.pack_words([workspace.control, shared, *others]) + parameters)
+                device.download(slots_address, shared, size)
+            else:
+                ctypes.memmove(workspace.slots, slots_address, size)
+                self._launch(workspace, workspace.parameters + slots.pack_words(scratch) + parameters)
+                ctypes.memmove(slots_address, workspace.slots, size)
+        finally:
+            for address in scratch:
+                device.free(address)
+
+    def _launch(self, workspace: Workspace, parameters: bytes) -> None:
+        if workspace.is_dirty:
+            workspace.reset()
+        workspace.is_dirty = True
+        try:
+            self._device.launch(self._loaded.function, self._shape, parameters, self._describe)
+        except DeviceError as fault:
+            # A lane that fails a check leaves its warp. The virtual GPU reports that, but the check is the cause.
+            if not (getattr(fault, "kind", None) == "divergence" and workspace.alarm.value):
+                raise
+        if workspace.alarm.value:
+            site, *values = workspace.failure()
+            raise KernelError(errors.exception_for(self._loaded.sites, site, values))
+        workspace.is_dirty = False
