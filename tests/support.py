@@ -5,6 +5,7 @@ import linecache
 import math
 import os
 import subprocess
+import sys
 import textwrap
 import warnings
 from pathlib import Path
@@ -98,6 +99,18 @@ def marked_text(error):
     *_, line, carets, fix = str(error).splitlines()
     assert fix.startswith("Fix: ")
     return line[carets.index("^") : len(carets)]
+
+
+def run_command(*command, **settings):
+    """Runs a command on the CPU device. Settings in capitals are environment variables, and the rest go to `run`."""
+    environment = {name: settings.pop(name) for name in list(settings) if name.isupper()}
+    ours = {"PYTHONPATH": str(Path(offramp.__file__).parents[1]), "OFFRAMP_DEVICE": "cpu"}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "timeout": 120, **settings}
+    return subprocess.run(command, env=os.environ | ours | environment, **options)
+
+
+def python(*arguments, **settings):
+    return run_command(sys.executable, *arguments, **settings)
 
 
 def run_ptxas(ptx, arch, *options):

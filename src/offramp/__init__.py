@@ -1,10 +1,11 @@
 """OpenMP and OpenACC offloading for Python."""
 
 from offramp import gpu
-from offramp.api import routines
+from offramp.api import routines, threadpools  # noqa: F401 - importing it registers the pool
 from offramp.api.arrays import DeviceArray, to_device
 from offramp.api.choice import current_device, device, devices
 from offramp.api.jit import CompiledFunction, jit
+from offramp.api.profiler import Profile, profile
 from offramp.api.routines import *  # noqa: F403 - the standard's own names
 from offramp.core.errors import CompileError, DeviceError
 from offramp.core.standards import acc, omp
@@ -14,6 +15,7 @@ __all__ = [
     "CompiledFunction",
     "DeviceArray",
     "DeviceError",
+    "Profile",
     "acc",
     "current_device",
     "device",
@@ -21,6 +23,7 @@ __all__ = [
     "gpu",
     "jit",
     "omp",
+    "profile",
     "to_device",
 ]
 __all__ += routines.__all__

@@ -13,6 +13,7 @@ import numpy.typing as npt
 from offramp.api import interchange
 from offramp.api.interchange import DeviceType, Loan
 from offramp.compiler.frontend.values import array_type
+from offramp.core import events
 from offramp.runtime import cuda, devices, resident
 from offramp.runtime.accelerator import Accelerator
 from offramp.runtime.resident import Allocation
@@ -136,15 +137,18 @@ def _copied_to(device: Accelerator | None, source: npt.NDArray[Any]) -> DeviceAr
     source = source if source.flags.forc else source.copy(order="K")
     allocation = Allocation(device, source.nbytes)
     if source.size:
-        device.upload(allocation.address, source.ctypes.data, source.nbytes)
+        with events.copying_for_python(events.Kind.TO_DEVICE, source.nbytes):
+            device.upload(allocation.address, source.ctypes.data, source.nbytes)
     memory = resident.array_at(allocation.address, source.shape, source.strides, source.dtype, True, allocation)
     return DeviceArray(device, resident.opaque(memory), allocation)
 
 
 def _on_host(loan: Loan, copy: bool) -> npt.NDArray[Any]:
     device, memory = loan
-    array: npt.NDArray[Any] = resident.download(device, memory) if device else memory.copy("K") if copy else memory
-    return array
+    if device is None:
+        return np.array(memory, order="K", copy=copy or None)
+    with events.copying_for_python(events.Kind.FROM_DEVICE, memory.nbytes):
+        return resident.download(device, memory)
 
 
 def _loan(thing: Any) -> Loan | None:

@@ -2,14 +2,15 @@
 
 import functools
 import inspect
-import linecache
+import sys
+import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from offramp.api import arrays, inspection
+from offramp.api import arrays, inspection, sources
 from offramp.api.arguments import type_of_argument
 from offramp.compiler import pipeline
 from offramp.compiler.frontend.functions import Translation, translate
@@ -37,25 +38,34 @@ class CompiledFunction(Generic[P, R]):
 
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
-    def __init__(self, function: Callable[P, R], options: Options) -> None:
+    def __init__(self, function: Callable[P, R], options: Options, source: Sequence[str] = ()) -> None:
         functools.update_wrapper(self, function)
         self.py_func = function
         # The file is read now, since it may have been edited by the time of the first call.
-        linecache.checkcache(function.__code__.co_filename)
-        self.__offramp__ = Compilable(
-            function, options, linecache.getlines(function.__code__.co_filename, function.__globals__)
-        )
+        self.__offramp__ = Compilable(function, options, source or sources.source_lines(function))
         self._signature = inspect.signature(function, follow_wrapped=False)
         self._is_variadic = bool(function.__code__.co_flags & inspect.CO_VARARGS)
         self._programs: deque[tuple[Any, Program]] = deque(maxlen=MAX_FORMS)
         self._entries: deque[Entry] = deque(maxlen=MAX_FORMS)
+        _functions[id(self)] = self
         self._link()
 
     def __repr__(self) -> str:
         return f"<compiled function {self.py_func.__qualname__}>"
 
-    def __reduce__(self) -> str:
-        return self.py_func.__qualname__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # Of all that pickle, only multiprocessing gives its workers the script that is `__main__`.
+        shares_main = sys._getframe(1).f_globals.get("__name__") == "multiprocessing.reduction"
+        if sources.is_importable(self, shares_main):
+            return self.py_func.__qualname__
+        from offramp.api.pickling import by_value  # few programs need it
+
+        return by_value(self)
+
+    def __deepcopy__(self, memo: Any = None) -> "CompiledFunction[P, R]":
+        return self
+
+    __copy__ = __deepcopy__
 
     def ptx(self, *args: Any, arch: str = "sm_90", opt: int = 3, **kwargs: Any) -> str:
         """The PTX of all offloaded regions, for these arguments' types. It needs no GPU."""
@@ -85,7 +95,7 @@ class CompiledFunction(Generic[P, R]):
         chain: Callable[..., Any] = self._unmatched
         for entry in () if self._is_variadic else self._entries:
             chain = entry.before(chain)
-        self.__call__ = chain  # type: ignore[method-assign]
+        self.__call__ = (_diversion and _diversion(self)) or chain  # type: ignore[method-assign]
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """One value for each parameter, in order."""
@@ -138,6 +148,20 @@ class CompiledFunction(Generic[P, R]):
                     self._link()
                     return
             self._programs.append(((types, device), Program(translate(self.__offramp__, types), device)))
+
+
+_Diversion = Callable[[CompiledFunction[Any, Any]], Callable[..., Any] | None]
+_functions: weakref.WeakValueDictionary[int, CompiledFunction[Any, Any]] = weakref.WeakValueDictionary()
+_diversion: _Diversion | None = None
+
+
+def divert_calls(diversion: _Diversion | None) -> None:
+    """From now on, a call of any compiled function goes to what `diversion` gives for it."""
+    global _diversion
+    _diversion = diversion
+    for reference in _functions.valuerefs():
+        if function := reference():
+            function._link()
 
 
 @overload

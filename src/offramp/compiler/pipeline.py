@@ -28,6 +28,7 @@ from offramp.compiler.passes import (
     partition,
     vectorize,
 )
+from offramp.compiler.passes.clocks import clock_regions
 from offramp.compiler.passes.deadlocks import check_deadlocks
 from offramp.compiler.passes.flatten import flatten_arrays
 from offramp.compiler.passes.gate import gate
@@ -99,6 +100,8 @@ class HostCompilation(_Compilation):
         self.offloads, self.machine, self.remarks = offloads, llvm.host(opt), Remarks()
 
     def entry_module(self, function: ir.Function) -> ModuleText:
+        if function.options.clocked:
+            clock_regions(function)
         lowered = run_stages(function, [*self._stages(function, is_entry=True), ("entry", outline.entry_task)])
         return ModuleWriter(self._resolve, self.machine.triple).write([lowered])
 

@@ -17,6 +17,10 @@ def folder() -> Path:
     return Path(os.environ.get("OFFRAMP_CACHE_DIR") or platformdirs.user_cache_dir("offramp"))
 
 
+def entries() -> list[Path]:
+    return list(folder().glob("?/*.entry"))
+
+
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
     """What `make` gave for this key, now or in an earlier process."""
     name = hashlib.sha256(key.encode()).hexdigest()

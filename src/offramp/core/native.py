@@ -27,6 +27,7 @@ class Options:
     library: bool = False
     inline: bool = False
     cold: bool = False
+    clocked: bool = False  # its regions tell the profiler their times
 
 
 class Compilable(NamedTuple):

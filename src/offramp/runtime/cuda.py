@@ -118,6 +118,11 @@ class CudaGpu(Accelerator):
         copies = (functools.partial(self._copy, f"cuMemcpy{way}Async") for way in ("HtoD", "DtoH"))
         return Staging(self.allocate_mapped, *copies)
 
+    @property
+    def description(self) -> str:
+        model = self._driver.call("cuDeviceGetName", 256, self._device).partition(b"\0")[0].decode(errors="replace")
+        return f"{model}, {self.target}, {self._memory_size / 2**30:.0f} GiB"
+
     def _attribute(self, name: str) -> int:
         attribute = getattr(self._driver.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(self._driver.call("cuDeviceGetAttribute", attribute, self._device))

@@ -15,6 +15,7 @@ from offramp.compiler import pipeline
 from offramp.compiler.ir.nodes import Motion, Movement
 from offramp.compiler.passes.offload import Kernel, Launch, Transfer
 from offramp.compiler.passes.windows import with_windows
+from offramp.core import events
 from offramp.runtime import devices, shapes, slots
 from offramp.runtime.accelerator import Accelerator
 from offramp.runtime.kernel_runs import KernelRun, Loaded
@@ -68,6 +69,8 @@ class Launcher:
     def _begin(self, motions: Sequence[Motion], operands: Iterator[Any]) -> tuple[Accelerator | None, list[Mapping]]:
         device = devices.numbered(next(operands), self._current)
         arrays, sections = (list(itertools.islice(operands, len(motions))) for _ in range(2))
+        if events.listeners:
+            events.request.arrays = [(motion.name, part.extent) for motion, part in zip(motions, sections, strict=True)]
         return device, list(map(Mapping, arrays, sections, motions))
 
     def transfer(self, request: Transfer, words: Sequence[int]) -> None:
@@ -99,11 +102,12 @@ class Launcher:
         if not (plan and is_known) and not (plan := self._enter(key)):
             slots.write_words(address, [True])
             return
-        is_queued, failed = is_known and request.may_queue and plan.run.is_silent, True
+        is_queued, failed = is_known and request.may_queue and plan.run.is_silent and not events.listeners, True
         if is_queued:
             _queue.plans[plan.run] = plan
         try:
-            plan.run(address + 8, operands[scalars_start:scalars_end], not is_queued)
+            run = events.timing(events.Kind.KERNEL, events.request.span)(plan.run) if events.listeners else plan.run
+            run(address + 8, operands[scalars_start:scalars_end], not is_queued)
             failed = False
         finally:
             if not is_queued:

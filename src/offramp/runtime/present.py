@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from offramp.compiler.ir.nodes import Motion
+from offramp.core import events
 from offramp.core.errors import DeviceError
 from offramp.runtime.slots import View
 
@@ -178,11 +179,13 @@ class PresentTable:
             self._download(staging.ctypes.data, array)
             staged.numpy()[...] = array.numpy()
             host_address = staging.ctypes.data
-        self._memory.upload(self._copy_of(array).translate(low), host_address, high - low)
+        with events.copying(events.Kind.TO_DEVICE, low, high):
+            self._memory.upload(self._copy_of(array).translate(low), host_address, high - low)
 
     def _download(self, host_address: int, array: View) -> None:
         low, high = array.extent
-        self._memory.download(host_address, self._copy_of(array).translate(low), high - low)
+        with events.copying(events.Kind.FROM_DEVICE, low, high):
+            self._memory.download(host_address, self._copy_of(array).translate(low), high - low)
 
     def _copy_of(self, array: View) -> Copy:
         copy = self.find(array)

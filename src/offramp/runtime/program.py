@@ -7,7 +7,7 @@ from offramp.compiler import pipeline
 from offramp.compiler.frontend.captures import Capture, fetch
 from offramp.compiler.frontend.functions import Translation
 from offramp.compiler.passes.offload import Launch, Transfer, Wait
-from offramp.core import llvm
+from offramp.core import events, llvm
 from offramp.core.errors import CompileError, DeviceError, Span
 from offramp.core.layouts import RAISED_IN_PYTHON, Failure
 from offramp.core.native import as_ctypes
@@ -44,6 +44,8 @@ class Program:
     def serve(self, number: int, slots_address: int, failure_address: int) -> bool:
         """Does what a `Callback` asks, and tells whether that went well."""
         site = self._sites.numbered(number)
+        if events.listeners:
+            events.request.span, events.request.action = site.span, site.action
         try:
             if isinstance(site.action, Launch):
                 self._launcher.launch(site.action, slots_address, 8 * len(site.types))

@@ -103,9 +103,9 @@ def shadows(device: Accelerator, memories: Sequence[Any]) -> list[Any]:
     return found
 
 
-def download(device: Accelerator, memory: Any) -> Any:
+def download(device: Accelerator, memory: Any) -> np.ndarray[Any, Any]:
     """A copy on the host."""
-    result = np.empty_like(memory, subok=False)
+    result: np.ndarray[Any, Any] = np.empty_like(memory, subok=False)
     if not memory.size:
         return result
     low, high = byte_bounds(memory)

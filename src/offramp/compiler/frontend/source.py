@@ -15,10 +15,13 @@ MAX_NODES = 200_000
 def syntax_tree(compilable: Compilable) -> ast.FunctionDef:
     code = compilable.function.__code__
     place = Span(code.co_filename, code.co_firstlineno)
-    text = "".join(compilable.source or linecache.getlines(code.co_filename, compilable.function.__globals__))
+    lines = compilable.source
+    if not lines and code.co_filename not in ("<string>", "<stdin>"):
+        lines = linecache.getlines(code.co_filename, compilable.function.__globals__)
+    text = "".join(lines)
     if not text:
         cause = f"Python keeps no source for '{code.co_name}', so it cannot be compiled"
-        raise CompileError(cause, place, "define it in a file or in a notebook's cell")
+        raise CompileError(cause, place, "define it in a file, a notebook or IPython, not through exec or a pipe")
     tree = _definitions(text).get((code.co_name, code.co_firstlineno))
     if tree is None:
         raise CompileError(f"there is no 'def {code.co_name}' here to compile", place, "define it with a plain 'def'")

@@ -1,0 +1,94 @@
+"""What the runtime tells the profiler. With no `listeners`, nothing is timed or noted."""
+
+import contextlib
+import enum
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from offramp.core.errors import Span
+
+Extent = tuple[int, int]
+
+
+class Kind(enum.Enum):
+    CALL = "call"
+    COMPILE = "compile"
+    REGION = "region"
+    KERNEL = "kernel"
+    TO_DEVICE = "to the device"
+    FROM_DEVICE = "from the device"
+
+
+class Event(NamedTuple):
+    kind: Kind
+    span: Span
+    start: float
+    seconds: float
+    thread: int
+    name: str = ""  # of the function or array
+    extent: Extent = (0, 0)  # the host's addresses that were copied
+    is_asked_for: bool = False  # the copy is all that its statement does
+
+
+class _Request(threading.local):
+    """What this thread is doing for compiled code."""
+
+    span = Span("", 0)
+    action: Any = None
+    arrays: Sequence[tuple[str, Extent]] = ()
+    region_start = 0.0
+
+
+listeners: list[Callable[[Event], None]] = []
+request = _Request()
+_UNTIMED = contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def timing(
+    kind: Kind, span: Span, name: str = "", extent: Extent = (0, 0), is_asked_for: bool = False
+) -> Iterator[None]:
+    start = time.perf_counter()
+    try:
+        yield
+    finally:
+        _report(
+            Event(kind, span, start, time.perf_counter() - start, threading.get_ident(), name, extent, is_asked_for)
+        )
+
+
+def _report(event: Event) -> None:
+    for listener in tuple(listeners):
+        listener(event)
+
+
+def copying(kind: Kind, low: int, high: int) -> contextlib.AbstractContextManager[None]:
+    """For the request's arrays at these addresses of the host."""
+    if not listeners:
+        return _UNTIMED
+    names = dict.fromkeys(name for name, (start, stop) in request.arrays if start < high and low < stop)
+    is_update = getattr(getattr(request.action, "movement", None), "name", "") == "UPDATE"
+    return timing(kind, request.span, ", ".join(names), (low, high), is_update)
+
+
+def copying_for_python(kind: Kind, size: int) -> contextlib.AbstractContextManager[None]:
+    """For a copy that plain code asks for. It counts for the nearest line outside offramp and NumPy."""
+    if not listeners:
+        return _UNTIMED
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("offramp", "numpy"):
+        frame = frame.f_back
+    return timing(kind, Span(frame.f_code.co_filename, frame.f_lineno), extent=(0, size), is_asked_for=True)
+
+
+def begin_region(span: Span) -> None:
+    """Compiled code calls this and the next, in the form of a function that is made for profiling."""
+    request.region_start = time.perf_counter()
+
+
+def end_region(span: Span) -> None:
+    start = request.region_start
+    _report(Event(Kind.REGION, span, start, time.perf_counter() - start, threading.get_ident()))
