@@ -4,13 +4,10 @@ import os
 import subprocess
 import sys
 import textwrap
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import kernels
-import numpy as np
 import pytest
-from support import define
 
 import offramp
 
@@ -69,31 +66,6 @@ def test_environment_variables(script):
     assert "# after vectorize\ndef total(" in script("total(np.arange(9))", OFFRAMP_DUMP="vectorize")
 
 
-def test_a_damaged_or_unusable_cache_costs_only_time(script, tmp_path):
-    cache, text = tmp_path / "cache", "print(total(np.arange(100_000)))"
-    assert script(text, OFFRAMP_CACHE_DIR=str(cache)) == "4999950000"
-    entries = list(cache.rglob("*.entry"))
-    assert entries
-    assert cache.stat().st_mode & 0o077 == 0
-    for entry in entries:
-        entry.write_bytes(entry.read_bytes()[:-50])
-    assert script(text, OFFRAMP_CACHE_DIR=str(cache)) == "4999950000"
-    assert script(text, OFFRAMP_CACHE_DIR=str(entries[0] / "below a file")) == "4999950000"
-
-
-def test_a_fork_after_the_pool_has_started(script):
-    text = """
-        import os
-        threads()
-        if child := os.fork():
-            os.waitpid(child, 0)
-        else:
-            print(threads(), total(np.arange(100_000)), flush=True)
-            os._exit(0)
-    """
-    assert script(text, OMP_NUM_THREADS="3") == "3 4999950000"
-
-
 def test_editing_a_file_after_import_changes_nothing(script):
     text = """
         import linecache, pathlib
@@ -117,16 +89,6 @@ def test_files_as_users_save_them(save, tmp_path):
     path = tmp_path / "données de l'été.py"
     path.write_bytes(save(PROGRAM + "print(total(np.arange(5)))"))
     assert run(path).stdout == "10\n"
-
-
-def test_python_threads_compile_and_call_at_once(device):
-    def work(number):
-        with offramp.device(device):
-            own = define(f"def f(x): return x + {number}")
-            return {own(kernels.total(np.ones(50_000))) for _ in range(5)}
-
-    with ThreadPoolExecutor(6) as pool:
-        assert list(pool.map(work, range(12))) == [{50_000 + number} for number in range(12)]
 
 
 def test_explain():

@@ -26,6 +26,7 @@ from offramp.compiler.passes import (
     offload,
     outline,
     partition,
+    polls,
     vectorize,
 )
 from offramp.compiler.passes.clocks import clock_regions
@@ -141,11 +142,13 @@ class HostCompilation(_Compilation):
         yield "simplify", _for_target(None)
         yield "ownership", lambda f: count_references(f.body, f.results)
         yield "select", lambda f: select_vector_loops(f, self.machine.vector_bytes, self.remarks)
+        yield "plan polls", lambda f: polls.plan_polls(f.body)
         yield "flatten", flatten_arrays
         yield "simplify", _for_target(None)
         yield "gate", _checked(lambda body: gate(body, None))
         yield "hoist", lambda f: hoist.expand_indices(hoist.hoist_checks(f.body))
         yield "vectorize", lambda f: remove_dead_code(vectorize.vectorize_loops(f.body), f.results)
+        yield "polls", lambda f: polls.add_polls(f, not is_entry and walk.is_recursive(function))
         yield "failures", lambda f: answer_queries(failures.record_failures(f.body, self.sites), {"arch": 0})
         yield "outline", outline.outline_bodies
 

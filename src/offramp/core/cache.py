@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import stat
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -26,14 +27,19 @@ def cached(key: str, make: Callable[[], bytes]) -> bytes:
     name = hashlib.sha256(key.encode()).hexdigest()
     # A first level of folders, so that trimming one of them bounds the whole at little cost.
     path = folder() / name[0] / f"{name}.entry"
-    with contextlib.suppress(OSError):
-        entry = path.read_bytes()
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        entry = file.read() if _is_private(os.fstat(file.fileno())) else b""
         if entry[:_DIGEST_SIZE] == _digest(name, entry[_DIGEST_SIZE:]):
             return entry[_DIGEST_SIZE:]
     content = make()
     with contextlib.suppress(OSError):
         _store(path, _digest(name, content) + content)
     return content
+
+
+def _is_private(status: os.stat_result) -> bool:
+    """An entry is code that we will run, and the folder may have been there before us, open to others."""
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def _digest(name: str, content: bytes) -> bytes:
@@ -45,6 +51,7 @@ def _store(path: Path, entry: bytes) -> None:
     path.parent.mkdir(mode=0o700, exist_ok=True)
     draft = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}.entry")
     try:
+        draft.touch(mode=0o600, exist_ok=False)
         draft.write_bytes(entry)
         draft.replace(path)
     finally:

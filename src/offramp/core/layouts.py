@@ -76,7 +76,30 @@ class Runtime(Settings):
     binding: int
     place_count: int
     places: Address  # a CPU mask of MASK_SIZE bytes for each
-    serve: Address  # Python's handler of callbacks
+    serve: Address  # the Python function that handles callbacks
+    main_thread: int
+    main_stack_limit: int  # 0 until a call has needed to know
+    has_clock: bool
+    gap: Annotated[Pointer[int], 7]
+    tick: Annotated[Pointer[int], 1]  # the main thread's alarm
+
+
+class Call(Struct):
+    """What all threads of one call from Python share; see `devlib.interrupts`."""
+
+    gap: Annotated[Pointer[int], 7]  # they keep reading it, and the caller keeps writing its stack
+    is_stopped: Annotated[Pointer[int], 1]
+    exception: Address
+    other_gap: Annotated[Pointer[int], 6]
+
+
+class Request(Struct):
+    """What compiled code asks of Python."""
+
+    site: int
+    slots: Address
+    failure: Failure
+    call: Call
 
 
 class Worker(Struct):
@@ -168,8 +191,8 @@ class Context(Settings):
     active_level: int  # of those with more than one thread
     outer: Context  # of the thread that started this parallel region
     team: Team
-    stack_base: int
-    stack_allowance: int  # on a GPU
+    stack_base: int  # on a GPU, as is the next
+    stack_allowance: int
     failure: Failure
     locks: Pointer[int]
     grid_y: int  # x is what these leave of the number of teams or threads
@@ -193,6 +216,9 @@ class Context(Settings):
     # On the CPU only
     league: Team
     league_turns: int
+    call: Call
+    alarm: Pointer[int]
+    stack_limit: int  # an address down to which the stack is known to have room
     place: int
     runtime: Runtime
     program: Address  # the Python object that knows this code's checks and callbacks

@@ -28,6 +28,7 @@ class Options:
     inline: bool = False
     cold: bool = False
     clocked: bool = False  # its regions tell the profiler their times
+    spares_registers: bool = False
 
 
 class Compilable(NamedTuple):
@@ -41,18 +42,19 @@ class Compilable(NamedTuple):
 @overload
 def native(function: F, /) -> F: ...
 @overload
-def native(*, inline: bool = False, cold: bool = False) -> Callable[[F], F]: ...
-def native(function: Any = None, /, *, inline: bool = False, cold: bool = False) -> Any:
+def native(*, inline: bool = False, cold: bool = False, spares_registers: bool = False) -> Callable[[F], F]: ...
+def native(function: Any = None, /, **options: bool) -> Any:
     """Marks a library function, which is compiled once for each set of argument types.
 
     Functions, types, strings and None are passed at compile time, each making a version of its own.
 
     An `inline` function becomes part of its callers. A `cold` one is a rare path: it stays out of line, and
     vector code calls it lane by lane. Any other is compiled apart, with a vector form where a vector loop calls it.
+    One that `spares_registers` saves them all itself, so that a tight loop loses none by holding a call to it.
     """
     if function is None:
-        return functools.partial(native, inline=inline, cold=cold)
-    function.__offramp__ = Compilable(function, Options(boundscheck=False, library=True, inline=inline, cold=cold))
+        return functools.partial(native, **options)
+    function.__offramp__ = Compilable(function, Options(boundscheck=False, library=True, **options))
     return function
 
 

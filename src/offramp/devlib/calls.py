@@ -11,13 +11,14 @@ import sys
 
 import numpy as np
 
-from offramp.core.layouts import MAX_CRITICAL_NAMES, NO_FAILURE, Context, Failure, Runtime, Team
+from offramp.core.layouts import MAX_CRITICAL_NAMES, NO_FAILURE, Call, Context, Failure, Runtime, Team
 from offramp.core.native import Address, CInt, Pointer, Struct, native
 from offramp.core.primitives import call_address, function_address, reinterpret, stack
-from offramp.devlib import contexts
+from offramp.devlib import contexts, interrupts
 from offramp.devlib import cpython as api
 from offramp.devlib.arrays import release
 from offramp.devlib.cpython import Boxed, NumpyArray, Object
+from offramp.devlib.failures import SURE_STACK
 
 MAX_SLOTS = 2048
 _SWAPPED = ord(">" if sys.byteorder == "little" else "<")
@@ -111,26 +112,34 @@ def _run(table: Table, slots: Pointer[int], cursor: _Cursor) -> Object:
     for number in range(MAX_CRITICAL_NAMES):
         own.locks[number] = 0
     own.runtime, own.program = table.runtime, reinterpret(Address, table.program)
-    own.stack_base, own.failure = reinterpret(int, own), stack(Failure)
+    own.stack_limit, own.failure = reinterpret(int, own) - SURE_STACK, stack(Failure)
     own.failure.site[0] = NO_FAILURE
+    interrupts.begin_call(own, stack(Call))
     thread_state = api.PyEval_SaveThread()
     failed = call_address(table.code, bool, own, slots)
     api.PyEval_RestoreThread(thread_state)
-    if failed:
-        _raise(table, own.failure)
-        return reinterpret(Object, 0)
     cursor.pattern, cursor.slot = table.result, slots
-    return _box(table, cursor)
+    result = reinterpret(Object, 0) if failed else _box(table, cursor)
+    if failed or own.call.exception:
+        api.Py_DecRef(result)
+        _raise(table, own.failure, reinterpret(Object, own.call.exception))
+        return reinterpret(Object, 0)
+    return result
 
 
 @native(cold=True)
-def _raise(table: Table, failure: Failure) -> None:
-    address = api.PyLong_FromLongLong(reinterpret(int, failure))
-    error = api.PyObject_CallOneArg(table.explain_failure, address) if address else address
-    if error:
-        api.PyErr_SetObject(error.type, error)
-    api.Py_DecRef(error)
-    api.Py_DecRef(address)
+def _raise(table: Table, failure: Failure, interruption: Object) -> None:
+    arguments = stack(Pointer[Object], 2)
+    arguments[0], arguments[1] = api.PyLong_FromLongLong(reinterpret(int, failure)), interruption
+    if arguments[0]:
+        error = api.PyObject_Vectorcall(
+            table.explain_failure, arguments, 1 + bool(interruption), reinterpret(Object, 0)
+        )
+        if error:
+            api.PyErr_SetObject(error.type, error)
+        api.Py_DecRef(error)
+    api.Py_DecRef(arguments[0])
+    api.Py_DecRef(interruption)
 
 
 @native

@@ -58,4 +58,4 @@ def has_failed(team: Team) -> bool:
     """Whether a thread that this one may be waiting for has met an error. On a GPU that is any thread."""
     if arch():
         return atomic_load(context().failure.site) != NO_FAILURE
-    return bool(team) and atomic_load(team.state) == FAILED
+    return (bool(team) and atomic_load(team.state) == FAILED) or atomic_load(context().call.is_stopped) != 0

@@ -15,7 +15,8 @@ from offramp.core.primitives import (
     reinterpret,
 )
 from offramp.devlib.contexts import has_failed
-from offramp.devlib.waiting import back_off, order
+from offramp.devlib.interrupts import wait
+from offramp.devlib.waiting import order
 
 WORDS = 2
 
@@ -60,7 +61,7 @@ def acquire(word: Pointer[int], holder: int, waits: bool) -> bool:
     while atomic_load(word) or compare_exchange(word, 0, holder):
         if not waits or has_failed(context().team):
             return False
-        attempt = back_off(attempt)
+        attempt = wait(attempt)
     order()
     return True
 

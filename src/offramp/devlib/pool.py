@@ -27,11 +27,11 @@ from offramp.core.primitives import (
     reinterpret,
     stack,
 )
-from offramp.devlib import contexts, libc
+from offramp.devlib import contexts, interrupts, libc
+from offramp.devlib.failures import STACK_MARGIN, STACK_SIZE
 from offramp.devlib.waiting import back_off, lock, unlock
 
 MAX_THREADS = 4096
-STACK_SIZE = 8 << 20
 _CAN_BIND = sys.platform == "linux"
 
 
@@ -57,7 +57,7 @@ def fork(task: Address, data: Address, is_league: bool, count: int, limit: int, 
     while worker:
         _start(worker, team)
         worker = worker.next
-    _run_members(team, 0, parent.stack_base, parent.place)
+    _run_members(team, 0, parent.stack_limit, parent.place)
     if first:
         _join(parent.runtime, first)
     return team.state[0] == FAILED
@@ -91,7 +91,7 @@ def _join(runtime: Runtime, first: Worker) -> None:
     while worker:
         attempt = 0
         while atomic_load(worker.team):
-            attempt = back_off(attempt)
+            attempt = interrupts.wait(attempt)
         last, worker = worker, worker.next
     lock(runtime.lock)
     last.next, runtime.idle = runtime.idle, first
@@ -129,7 +129,7 @@ def _start(worker: Worker, team: Team) -> None:
 
 @native
 def _work(worker: Worker) -> None:
-    stack_base, patience = reinterpret(int, stack(Address)), 0
+    stack_limit, patience = reinterpret(int, stack(Address)) - STACK_SIZE + STACK_MARGIN, 0
     while True:
         attempt = 0
         while attempt < patience and not atomic_load(worker.team):
@@ -140,7 +140,7 @@ def _work(worker: Worker) -> None:
         patience = team.parent.runtime.patience
         if team.binding:
             _bind(worker, team)
-        _run_members(team, worker.number, stack_base, worker.place)
+        _run_members(team, worker.number, stack_limit, worker.place)
         atomic_store(worker.team, reinterpret(Team, 0))
 
 
@@ -167,9 +167,10 @@ def _bind(worker: Worker, team: Team) -> None:
 
 
 @native
-def _run_members(team: Team, member: int, stack_base: int, place: int) -> None:
+def _run_members(team: Team, member: int, stack_limit: int, place: int) -> None:
     parent, own = team.parent, stack(Context)
-    own.failure, own.stack_base, own.place = stack(Failure), stack_base, place
+    own.failure, own.stack_limit, own.place = stack(Failure), stack_limit, place
+    own.call, own.alarm = parent.call, parent.call.is_stopped if member else parent.alarm
     own.runtime, own.program, own.locks = parent.runtime, parent.program, parent.locks
     while member < team.members:
         own.failure.site[0], own.league_turns = NO_FAILURE, 0

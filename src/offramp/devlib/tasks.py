@@ -10,7 +10,8 @@ from offramp.core.native import Address, Pointer, native, sizeof
 from offramp.core.primitives import arch, atomic_add, atomic_load, atomic_store, call_address, context, reinterpret
 from offramp.devlib import libc
 from offramp.devlib.contexts import has_failed
-from offramp.devlib.waiting import add_in_order, back_off, lock, order, unlock
+from offramp.devlib.interrupts import wait
+from offramp.devlib.waiting import add_in_order, lock, order, unlock
 
 # A dependence is three words: the addresses where its memory starts and ends, and whether it writes.
 DEPENDENCE_WORDS = 3
@@ -131,7 +132,7 @@ def finish_region(failed: bool) -> bool:
     team, attempt = own.crew, 0
     add_in_order(team.finished_threads, 1)
     while atomic_load(team.finished_threads) < own.crew_size or atomic_load(team.unfinished_tasks):
-        attempt = 0 if run_any() else back_off(attempt)
+        attempt = 0 if run_any() else wait(attempt)
     order()
     _release(own.task)
     own.task = reinterpret(Task, 0)
@@ -235,7 +236,7 @@ def _run_one(waiter: Task) -> bool:
 def _help_until(counter: Pointer[int], most: int) -> None:
     attempt = 0
     while atomic_load(counter) > most:
-        attempt = 0 if _run_one(context().task) else back_off(attempt)
+        attempt = 0 if _run_one(context().task) else wait(attempt)
     order()
 
 

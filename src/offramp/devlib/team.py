@@ -16,7 +16,8 @@ from offramp.core.primitives import (
 )
 from offramp.devlib import tasks, warp
 from offramp.devlib.contexts import has_failed
-from offramp.devlib.waiting import add_in_order, back_off, order
+from offramp.devlib.interrupts import wait
+from offramp.devlib.waiting import add_in_order, order, try_lock
 
 
 @native(inline=True)
@@ -25,7 +26,7 @@ def _wait_for(team: Team, counter: Pointer[int], goal: int) -> bool:
     while atomic_load(counter) < goal:
         if has_failed(team):
             return False
-        attempt = back_off(attempt)
+        attempt = wait(attempt)
     order()
     return True
 
@@ -44,7 +45,7 @@ def barrier() -> bool:
     while atomic_load(team.arrived) < goal or (team.queues and atomic_load(team.unfinished_tasks)):
         if has_failed(team) or atomic_load(team.state) != RUNNING:
             return False
-        attempt = 0 if team.queues and tasks.run_any() else back_off(attempt)
+        attempt = 0 if team.queues and tasks.run_any() else wait(attempt)
     order()
     return not team.queues or not has_failed(team)
 
@@ -112,6 +113,13 @@ def after_turn(lanes: int, remaining: int) -> int:
 @native(inline=True)
 def critical_lock(number: int) -> Pointer[int]:
     return context().locks + number
+
+
+@native
+def enter_critical(word: Pointer[int]) -> None:
+    attempt = 0
+    while not try_lock(word):
+        attempt = wait(attempt)
 
 
 # `ordered`

@@ -10,6 +10,7 @@ from offramp.devlib import libc
 BILLION = 1_000_000_000
 LONGEST_NANOSLEEP = 1_000_000  # the hardware's limit
 
+_LONGEST_CPU_NAP = BILLION // 10  # Ctrl-C is noticed between two
 _GPU_TIMER_TICK = 1024  # in nanoseconds; the timer of most GPUs moves about once a microsecond
 
 
@@ -44,7 +45,7 @@ def sleep(duration: int) -> None:
 def _nap(longest: int) -> None:
     if not arch():
         timespec = stack(Pointer[int], 2)
-        timespec[0], timespec[1] = divmod(longest, BILLION)
+        timespec[0], timespec[1] = 0, min(longest, _LONGEST_CPU_NAP)
         libc.nanosleep(timespec, 0)
     elif arch() >= 70 and ptx_version() >= 63:
         instruction("nanosleep", min(longest // 2, LONGEST_NANOSLEEP))  # it may take twice what it is asked for

@@ -2,21 +2,37 @@
 
 import ctypes
 import os
+import threading
+from contextvars import ContextVar
 from typing import Any
 
 from offramp.compiler import pipeline
-from offramp.core.layouts import Runtime
+from offramp.core.layouts import Call, Request, Runtime
 from offramp.core.native import as_ctypes
 from offramp.runtime import settings
 
-
-@ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.py_object, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)  # type: ignore[untyped-decorator]
-def _serve(program: Any, site: int, slots: int, failure: int) -> bool:
-    return bool(program.serve(site, slots, failure))
+_served: ContextVar[int] = ContextVar("the call that this thread serves", default=0)
 
 
-_state = as_ctypes(Runtime)(serve=ctypes.cast(_serve, ctypes.c_void_p).value)
-_kept: list[object] = []
+def _serve(program: Any, address: int) -> Any:
+    request = as_ctypes(Request).from_address(address)
+    outer = _served.get()
+    try:
+        _served.set(request.call)
+        return program.serve(request.site, request.slots, request.failure)
+    finally:
+        _served.set(outer)
+
+
+def give_up_if_stopped() -> None:
+    """For Python code that a call may spend long in. Signals reach only the main thread, which then stops the call."""
+    if (call := _served.get()) and as_ctypes(Call).from_address(call).is_stopped[0]:
+        raise KeyboardInterrupt
+
+
+_state = as_ctypes(Runtime)(serve=id(_serve), main_thread=threading.main_thread().ident)
+_kept: list[object] = [_state, _serve]
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_kept))  # our threads still run while Python shuts down
 
 
 def state() -> Any:
@@ -27,7 +43,8 @@ def state() -> Any:
 
 
 def _after_fork_in_child() -> None:
-    _state.idle = _state.lock[0] = 0  # the pool's threads were left behind
+    _state.idle = _state.lock[0] = _state.has_clock = 0  # the other threads were left behind
+    _state.main_thread, _state.main_stack_limit = threading.get_ident(), 0
     pipeline.lock.release()
 
 

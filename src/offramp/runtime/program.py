@@ -57,7 +57,7 @@ class Program:
                 self._launcher.transfer(site.action, words)
             else:
                 site.action(site.span, *slots.numbers(words, site.types))
-        except BaseException as error:  # it cannot pass through compiled code, so it waits here
+        except Exception as error:  # it waits here while compiled code unwinds; any other kind stops the whole call
             ticket = next(self._tickets)
             self._raised.pop(ticket - _MAX_UNCOLLECTED, None)
             self._raised[ticket] = _for_the_user(error, site.span)
@@ -66,8 +66,13 @@ class Program:
             return False
         return True
 
-    def explain_failure(self, address: int) -> BaseException:
+    def explain_failure(self, address: int, interruption: BaseException | None = None) -> BaseException:
         failure = as_ctypes(Failure).from_address(address)
+        if interruption:
+            is_placed = failure.site[0] > 0
+            return (
+                errors.at_place(interruption, self._sites.numbered(failure.site[0]).span) if is_placed else interruption
+            )
         if failure.site[0] == RAISED_IN_PYTHON:
             return self._raised.pop(failure.values[0], None) or RuntimeError("too many threads failed at once")
         return errors.exception_for(self._sites, failure.site[0], list(failure.values))

@@ -7,9 +7,16 @@ from typing import Any
 from offramp import vgpu
 from offramp.core.targets import MAX_BLOCK_SIZE, Gpu
 from offramp.devlib.failures import GPU_STACK_ALLOWANCE
+from offramp.runtime import process
 from offramp.runtime.accelerator import Accelerator, Describe, DeviceFunction, Shape
+from offramp.vgpu.services import Host
 
 RESIDENT_THREADS = 2048  # one multiprocessor's: a few blocks, so that loops stride and teams meet in reductions
+
+
+class _Host(Host):
+    def poll(self) -> None:
+        process.give_up_if_stopped()
 
 
 class VirtualDevice(Accelerator):
@@ -17,7 +24,7 @@ class VirtualDevice(Accelerator):
 
     def __init__(self, target: Gpu, options: dict[str, Any]) -> None:
         super().__init__(f"vgpu:{target}", target, 1, RESIDENT_THREADS)
-        self.gpu = vgpu.VirtualGpu(str(target), **options)
+        self.gpu = vgpu.VirtualGpu(str(target), host=_Host(), **options)
 
     def allocate(self, size: int) -> int:
         return self.gpu.allocate(size)

@@ -27,7 +27,10 @@ class ModuleWriter:
 
     def __init__(self, resolve: Resolve, triple: str) -> None:
         self.pause = 'call void asm sideeffect "yield", ""()'
+        self._sparing = ""
         if triple.startswith("x86"):
+            # Under any other tuning, LLVM would put a `vzeroupper` after it has restored the vectors.
+            self._sparing = ' "no_caller_saved_registers" "tune-cpu"="knl"'
             self.pause = "call void @llvm.x86.sse2.pause()"
         self._resolve = resolve
         self._parts: list[str] = []
@@ -54,6 +57,7 @@ class ModuleWriter:
         linkage = "ptx_kernel" if writer.is_kernel else "" if is_entry else "internal"
         # Without real calls, runaway recursion would spin and not reach the limit of the stack.
         attributes = 'nounwind "disable-tail-calls"="true"' + " cold noinline" * function.options.cold
+        attributes += self._sparing * function.options.spares_registers
         header = f"define {linkage} {writer.signature(symbol)} {attributes} {self.begin_function(function)}"
         self._parts.append(f"{header} {{\n{writer.text()}\n}}\n")
 
@@ -86,6 +90,7 @@ class ModuleWriter:
             ["ptr"] * traits.uses_context + [type_name(argument.type) for argument in call.arguments]
         )
         attributes = "nounwind" + " willreturn memory(none)" * traits.is_pure + " cold" * call.function.options.cold
+        attributes += self._sparing * call.function.options.spares_registers
         return self._function(
             call.function, call.lanes, lambda symbol: f"declare {result} {symbol}({parameters}) {attributes}"
         )

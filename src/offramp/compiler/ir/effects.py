@@ -18,9 +18,10 @@ def traits(function: ir.Function) -> ir.Traits:
     if function.traits is None:
         callees = walk.callees(function)
         everything = [statement for callee in callees for statement in walk.statements(callee.body)]
-        # Only the library's own recursion is known to end.
-        recurses = any(not callee.options.library and walk.is_recursive(callee) for callee in callees)
-        fails = recurses or any(isinstance(statement, _FALLIBLE) for statement in everything)
+        # Only the library's own loops and recursion are known to end. A user's can be interrupted.
+        users = (callee for callee in callees if not callee.options.library)
+        repeats = any(walk.contains(user.body, ir.For, ir.Loop) or walk.is_recursive(user) for user in users)
+        fails = repeats or any(isinstance(statement, _FALLIBLE) for statement in everything)
         asks = fails or any(mentions(operand, "context") for part in everything for operand in walk.operands(part))
         is_pure = not asks and all(isinstance(part, _PURE) or _reads_table(part) for part in everything)
         function.traits = ir.Traits(fails, asks, is_pure)

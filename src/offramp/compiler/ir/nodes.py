@@ -226,6 +226,7 @@ class Loop(Statement):
     """Repeats until an `Exit`."""
 
     body: Body
+    polls_every: int = 0  # so many turns; see `passes.polls`
     BODIES = ("body",)
 
 
@@ -251,6 +252,7 @@ class For(Statement):
     tail_lanes: int = 0  # and in what is left after whole groups of those
     max_lanes: int = 0  # if the user limits that
     is_fallback: bool = False  # runs only where a faster copy cannot, so is not worth optimising
+    polls_every: int = 0  # as for a `Loop`
     READS = ("start", "stop", "step", "independent")
     WRITES = ("counter",)
     BODIES = ("body",)

@@ -143,6 +143,7 @@ _EFFECTS = [
     *(_atomic(f"atomic_{name}", f"atomicrmw {name} {{a}}, {{b}} $") for name in ("and", "or", "xor")),
     *(_atomic(f"atomic_{name}", f"atomicrmw {{unsigned}}{name} {{a}}, {{b}} $") for name in ("min", "max")),
     Effect("compare_exchange"),
+    Effect("peek", "load volatile {r}, {a}, align {size}"),  # unlike an atomic, it lets other accesses move past it
     Effect("fence", "fence seq_cst", "call void @llvm.nvvm.membar.gl()"),
     Effect("relax", "{pause}"),
     Effect(

@@ -30,7 +30,8 @@ def count_references(body: ir.Body, results: Sequence[Var] = ()) -> ir.Body:
         for result in results:
             if isinstance(result.type, Array):
                 count(emit, arrays.retain, owner(result))
-    failed = Var(BOOL) if held and (effects.may_fail(body) or walk.contains(body, *effects.CONSTRUCTS)) else None
+    may_fail = held and (effects.may_fail(body) or walk.contains(body, ir.For, ir.Loop, *effects.CONSTRUCTS))
+    failed = Var(BOOL) if may_fail else None
     emit.emit(*([ir.Guard(failed, counted)] if failed else counted))
     for holder in held.values():
         count(emit, arrays.release, holder)

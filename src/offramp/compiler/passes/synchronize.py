@@ -46,7 +46,7 @@ class Synchronizer:
         remaining, failed = emit.variable(lanes), emit.variable(FALSE)
         with emit.loop() as done:
             with emit.when(emit.compute(team.is_next, remaining)):
-                emit.call(waiting.lock, word)
+                emit.call(team.enter_critical, word)
                 emit.emit(ir.Guard(failed, section.body))
                 emit.call(waiting.unlock, word)
             emit.assign(remaining, emit.compute(team.after_turn, lanes, remaining))

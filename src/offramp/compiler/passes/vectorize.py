@@ -44,7 +44,9 @@ def _vector_loop(loop: ir.For) -> ir.Body:
     rest = out.once((op("max", stop, start) - start) & (wide.lanes - 1))
     with out.into([]) as whole:
         wide.iteration(body, wide.all_lanes, partials)
-    out.emit(ir.For(counter, start, stop - rest, whole, Const(wide.lanes), lanes=wide.lanes))
+    out.emit(
+        ir.For(counter, start, stop - rest, whole, Const(wide.lanes), lanes=wide.lanes, polls_every=loop.polls_every)
+    )
     for partial, how in loop.accumulators:
         out.assign(narrow.variable(partial), _folded(out, how, wide.variable(partial), narrow.lanes))
     with out.into([]) as tail:
@@ -237,7 +239,7 @@ class _Vectorizer:
                 out.exit_if(~op("any", active, type=BOOL), done)
                 self.body(loop.body, active)
                 out.assign(counter, counter + 1)
-            out.emit(ir.Block(done, [ir.Loop(turn)]))
+            out.emit(ir.Block(done, [ir.Loop(turn, loop.polls_every)]))
             return
         with out.into([]) as turn:
             active = self._without(mask, parked)
