@@ -52,6 +52,9 @@ def _contents(generator, shape, dtype, are_tame):
     """Tame numbers are small quarters, so that sums of them are exact in any order."""
     if dtype is np.bool_:
         return np.asarray(generator.random(shape) < generator.choice([0.05, 0.5, 0.95]))
+    if np.dtype(dtype).kind == "c":
+        parts = [_contents(generator, shape, np.finfo(dtype).dtype.type, are_tame) for _ in ("real", "imaginary")]
+        return np.stack(parts, -1).view(dtype)[..., 0]
     numbers = generator.integers(-40, 40, shape)
     if np.dtype(dtype).kind != "f":
         ends = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, 0], dtype)
@@ -72,11 +75,6 @@ def _argument(generator, name, sizes, dtype, layout, are_tame):
         limit = min(sizes["i"], sizes["j"]) + int(generator.random() < 0.1)
         return layout(generator.integers(-limit, max(limit, 1), shape))
     return layout(_contents(generator, shape, np.bool_ if name == "mask" else dtype, are_tame))
-
-
-def _needs_float16(outcome):
-    results = outcome if isinstance(outcome, tuple) else (outcome,)
-    return any(getattr(result, "dtype", None) == np.float16 for result in results)
 
 
 def agrees(code, dtypes=DTYPES, rtol=0.0, are_tame=False, zeros_have_signs=True):
@@ -110,7 +108,7 @@ def _compare(function, arguments, rtol, zeros_have_signs):
     try:
         result = outcome(function, *ours)
     except offramp.CompileError:
-        if isinstance(expected, Exception) or _needs_float16(expected):
+        if isinstance(expected, Exception):
             return None
         raise
 

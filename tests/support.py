@@ -75,7 +75,8 @@ def assert_same(result, expected, rtol=0.0, types=True):
             np.testing.assert_allclose(result, expected, rtol=rtol)
         else:
             np.testing.assert_array_equal(result, expected)
-            assert np.array_equal(*(np.signbit(x) & (x == x) for x in map(np.asarray, (result, expected))))
+            parts = (np.array([np.real(x), np.imag(x)]) for x in (result, expected))
+            assert np.array_equal(*(np.signbit(x) & (x == x) for x in parts))
 
 
 def check(function, *arguments, rtol=0.0, types=True):

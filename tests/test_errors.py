@@ -48,7 +48,7 @@ PYTHON = [
     ("if a:\n    pass", "a", "neither true nor false"),
     ("x = 1\nif n:\n    x = a\nreturn x", "x", "may be a 1-d array of float64 or an int"),
     ("if n:\n    return a\nreturn 1", "return 1", "returns an int here"),
-    ("return np.zeros(n, complex)", "np.zeros(n, complex)", "not a supported dtype"),
+    ("return np.zeros(n, object)", "np.zeros(n, object)", "not a supported dtype"),
     ("return math.sin(n, n)", "math.sin(n, n)", "takes 1 argument"),
     ("return len()", "len()", "does not fit"),
     ("global G\nG = 1", "G", "cannot assign 'G'"),

@@ -211,6 +211,6 @@ def test_nothing_is_fused_by_default(device):
 
 
 def test_unsupported_dtypes_are_named():
-    for dtype in (np.float16, np.complex128, ">f8", object):
+    for dtype in (np.longdouble, "M8[s]", ">f8", object):
         with pytest.raises(CompileError, match="argument 'a'"):
             define("def f(a): return a[0]")(np.zeros(1, dtype))

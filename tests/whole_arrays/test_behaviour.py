@@ -100,14 +100,15 @@ def test_a_read_only_array_is_never_written(statement):
         define(f"def f(a): {statement}")(a)
 
 
-def test_a_reshaped_array_is_written_through_or_the_write_is_refused():
-    write, read = (define(f"def f(a): flat = a.reshape(-1); {rest}") for rest in ("flat[1] = 7", "return flat[1]"))
-    for view in (numbers(4, 3), numbers(4, 1), numbers(4, 3)[:, 1:], numbers(4, 3)[1:2, 1:]):
-        check(write, view)
-    column = numbers(4, 3)[:, :1]
-    check(read, column)
-    with pytest.raises(ValueError, match="reshaped column"):
-        write(column)
+@pytest.mark.parametrize("source", ["a", "a[:, :n]", "a[::2]", "a.T"])
+def test_reshape_is_a_view_just_where_numpys_is(source):
+    f = define(f"def f(a, n): b = {source}; return b.reshape(-1), b.reshape(2, 1, -1), b.ravel()")
+    arrays = numbers(8, 3), numbers(8, 1), numbers(8, 3)[:, 1:], numbers(8, 3)[:, :1], numbers(4, 4)[::-1, 2:3]
+    for a in arrays:
+        for n in (1, 3):
+            for result, expected in zip(f(a, n), f.py_func(a, n), strict=True):
+                assert np.array_equal(result, expected)
+                assert np.shares_memory(result, a) == np.shares_memory(expected, a)
 
 
 def test_a_python_int_must_fit_the_elements():
@@ -196,7 +197,6 @@ def test_shapes_are_named_in_an_error():
         ("return a.sum(keepdims=n > 0)", "a.sum(keepdims=n > 0)", "known when the function is compiled"),
         ("return a.squeeze()", "a.squeeze()", "pass 'axis'"),
         ("return math.exp(a)", "math.exp(a)", "np.exp"),
-        ("return np.sqrt(a > 0)", "np.sqrt(a > 0)", "float16"),
         ("return a[a]", "a[a]", "must hold integers"),
         ("return a @ 2", "a @ 2", "use '*'"),
         ("return 0 < a < 1", "0 < a < 1", "&"),

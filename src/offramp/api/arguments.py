@@ -7,15 +7,25 @@ from typing import Any
 import numpy as np
 
 from offramp.api.arrays import why_not_lent
-from offramp.compiler.frontend.values import Static, ValueType, array_type, from_python, scalar_type, type_of
+from offramp.compiler.frontend.values import (
+    Named,
+    Static,
+    ValueType,
+    array_type,
+    from_python,
+    is_named_tuple,
+    scalar_type,
+    type_of,
+)
 from offramp.compiler.ir.types import INT
 from offramp.core.errors import CompileError, Span
 
 
 def type_of_argument(argument: Any, name: str, place: Span) -> ValueType:
     if isinstance(argument, tuple):
-        return tuple(type_of_argument(item, name, place) for item in argument)
-    if isinstance(argument, np.ndarray) and (kind := array_type(argument)):
+        items = (type_of_argument(item, name, place) for item in argument)
+        return Named(type(argument), items) if is_named_tuple(type(argument)) else tuple(items)
+    if isinstance(argument, np.ndarray | np.void) and (kind := array_type(argument)):
         return kind
     value = from_python(argument)
     if isinstance(argument, int) and not INT.lowest <= argument <= INT.highest:
@@ -37,7 +47,10 @@ def _refusal(argument: Any) -> tuple[str, str]:
     if isinstance(argument, np.ndarray | np.generic) and not scalar_type(argument.dtype):
         if scalar_type(argument.dtype.newbyteorder("=")):
             return "in the other byte order", "pass a.astype(a.dtype.newbyteorder('='))"
-        return f"of dtype {argument.dtype}", "convert it to bool, an integer type, float32 or float64"
+        return (
+            f"of dtype {argument.dtype}",
+            "convert it to bool, an integer type, or a float or complex type of at most 64 bits a part",
+        )
     if isinstance(argument, list | range | np.ndarray) or hasattr(argument, "__array__"):
         return f"a {kind.__name__}", "pass np.asarray(...) of it"
     return f"a {kind.__name__}", "pass numbers, NumPy arrays, or tuples of them"

@@ -121,7 +121,7 @@ def is_jit_disabled() -> bool:
 
 def to_device(array: Any) -> DeviceArray:
     """A copy of the array on the current device, which stays there between calls."""
-    if isinstance(array, np.ndarray) and hasattr(array, "mask"):
+    if isinstance(array, np.ndarray) and hasattr(type(array), "mask"):
         raise TypeError("a device cannot hold a masked array: pass its .filled(...)")
     loan = _loan(array)
     source = _on_host(loan, copy=False) if loan else np.asarray(array)

@@ -46,7 +46,6 @@ from offramp.compiler.passes.simplify import answer_queries, remove_dead_code, s
 from offramp.compiler.passes.sums import refine_sums
 from offramp.compiler.passes.synchronize import Synchronizer
 from offramp.compiler.passes.tasks import prepare_tasks, with_helpers
-from offramp.compiler.passes.views import check_written_copies
 from offramp.compiler.stages import Stage, run_stages
 from offramp.core import cache, llvm
 from offramp.core.targets import FIRST_PTX_VERSION, Gpu, Needs
@@ -79,7 +78,6 @@ class _Compilation:
         yield "frontend", lambda f: f
         if not function.options.library:
             yield "inline", self._inliner.inlined
-            yield "views", lambda f: check_written_copies(f.body)
             yield "races", _checked(check_races)
             yield "tasks' races", _checked(check_tasks)
             yield "deadlocks", _checked(check_deadlocks)

@@ -17,7 +17,7 @@ from offramp.core.primitives import call_address, function_address, reinterpret,
 from offramp.devlib import contexts, interrupts
 from offramp.devlib import cpython as api
 from offramp.devlib.arrays import release
-from offramp.devlib.cpython import Boxed, NumpyArray, Object
+from offramp.devlib.cpython import Boxed, Dtype, NumpyArray, NumpyRecord, Object
 from offramp.devlib.failures import SURE_STACK
 
 MAX_SLOTS = 2048
@@ -31,7 +31,10 @@ class Kind(enum.IntEnum):
     INT = enum.auto()
     FLOAT = enum.auto()
     SCALAR = enum.auto()
+    COMPLEX = enum.auto()  # an argument, Python's or NumPy's
+    RECORD = enum.auto()  # an argument, which is taken as an array with no axes
     ARRAY = enum.auto()
+    CALL = enum.auto()  # a result that a function makes of what the next pattern gives
     CHOICE = enum.auto()  # a result that is one of a tuple of functions
     TUPLE = enum.auto()  # the patterns of its items follow
 
@@ -51,6 +54,8 @@ class Pattern(Struct):
     ndim: int
     unit_axis: int
     flags: int
+    record: Dtype  # null unless the elements are records
+    alignment: int  # of those
 
 
 class Source(Struct):
@@ -183,37 +188,66 @@ def _unbox(thing: Object, cursor: _Cursor) -> bool:
         for position in range(pattern.size):
             matches = matches and _unbox(api.PyTuple_GetItem(thing, position), cursor)
         return matches
+    if pattern.kind == Kind.RECORD:
+        cursor.slot += 2
+        record = reinterpret(NumpyRecord, thing)
+        slot[0], slot[1] = reinterpret(int, record.data), reinterpret(int, thing) + 1
+        return _has_dtype(record.dtype, pattern) and _record_flags(record.flags, slot[0], pattern) == pattern.flags
+    content = reinterpret(Boxed, thing).content
+    if pattern.kind == Kind.COMPLEX:
+        cursor.slot += 2
+        half = pattern.size >> 1
+        slot[0], slot[1] = _word(content, half), _word(content + half, half)
+        return True
     cursor.slot += 1
     if pattern.kind == Kind.INT:
         overflow = stack(Pointer[CInt])
         slot[0] = api.PyLong_AsLongLongAndOverflow(thing, overflow)
         return overflow[0] == 0
-    content = reinterpret(Boxed, thing).content
-    if pattern.kind == Kind.BOOL:
-        slot[0] = api.PyObject_IsTrue(thing)
-    elif pattern.size == 8:
-        slot[0] = reinterpret(Pointer[int], content)[0]
-    else:
-        slot[0] = 0
-        for position in range(pattern.size):
-            slot[0] |= int(content[position]) << 8 * position
+    slot[0] = api.PyObject_IsTrue(thing) if pattern.kind == Kind.BOOL else _word(content, pattern.size)
     return True
 
 
 @native(inline=True)
-def unbox_array(array: NumpyArray, pattern: Pattern, slot: Pointer[int]) -> bool:
-    dtype = array.dtype
+def _word(content: Address, size: int) -> int:
+    if size == 8:
+        return reinterpret(Pointer[int], content)[0]
+    word = 0
+    for position in range(size):
+        word |= int(content[position]) << 8 * position
+    return word
+
+
+@native(inline=True)
+def _has_dtype(dtype: Dtype, pattern: Pattern) -> bool:
     if dtype.kind != pattern.letter or dtype.size != pattern.size or dtype.byte_order == _SWAPPED:
         return False
-    if array.ndim != pattern.ndim or array.flags & (api.ARRAY_ALIGNED | api.ARRAY_WRITEABLE) != pattern.flags:
+    return not pattern.record or (
+        dtype.scalar_class == pattern.record.scalar_class
+        and api.PyObject_RichCompareBool(dtype, pattern.record, api.EQUAL) == 1
+    )
+
+
+@native(inline=True)
+def _record_flags(flags: int, address_bits: int, pattern: Pattern) -> int:
+    """NumPy takes packed records to be aligned anywhere, but their fields are not."""
+    return flags & api.ARRAY_WRITEABLE | (0 if address_bits & pattern.alignment - 1 else api.ARRAY_ALIGNED)
+
+
+@native(inline=True)
+def unbox_array(array: NumpyArray, pattern: Pattern, slot: Pointer[int]) -> bool:
+    if array.ndim != pattern.ndim or not _has_dtype(array.dtype, pattern):
         return False
     slot[0], slot[1] = reinterpret(int, array.data), reinterpret(int, array) + 1
-    unit_axis = -1
+    unit_axis, lie_apart, address_bits = -1, False, slot[0]
     for axis in range(pattern.ndim):
-        slot[2 + axis], slot[2 + pattern.ndim + axis] = array.shape[axis], array.strides[axis]
-        if array.strides[axis] == pattern.size:
-            unit_axis = axis
-    return unit_axis == pattern.unit_axis
+        size, stride = array.shape[axis], array.strides[axis]
+        slot[2 + axis], slot[2 + pattern.ndim + axis] = size, stride
+        address_bits |= stride
+        lie_apart = lie_apart if size == 1 else stride != pattern.size
+        unit_axis = axis if stride == pattern.size and not lie_apart else unit_axis
+    flags = _record_flags(array.flags, address_bits, pattern) if pattern.record else array.flags
+    return unit_axis == pattern.unit_axis and flags & (api.ARRAY_ALIGNED | api.ARRAY_WRITEABLE) == pattern.flags
 
 
 @native
@@ -225,6 +259,11 @@ def _box(table: Table, cursor: _Cursor) -> Object:
         return pattern.model
     if pattern.kind == Kind.TUPLE:
         return _box_tuple(table, pattern.size, cursor)
+    if pattern.kind == Kind.CALL:
+        given = _box(table, cursor)
+        made = api.PyObject_CallOneArg(pattern.model, given) if given else given
+        api.Py_DecRef(given)
+        return made
     if pattern.kind == Kind.ARRAY:
         cursor.slot += 2 + 2 * pattern.ndim
         return _box_array(table, pattern, slot)
@@ -261,7 +300,9 @@ def _box_array(table: Table, pattern: Pattern, slot: Pointer[int]) -> Object:
     if owner & 1:
         base = reinterpret(Object, owner - 1)
         api.Py_IncRef(base)
-        if _is_whole(reinterpret(NumpyArray, base), pattern.ndim, slot):
+        if api.PyType_IsSubtype(base.type, table.array_class) and _is_whole(
+            reinterpret(NumpyArray, base), pattern, slot
+        ):
             return base
     else:
         base = api.PyCapsule_New(reinterpret(Address, owner), 0, function_address(_release_capsule))
@@ -280,8 +321,9 @@ def _box_array(table: Table, pattern: Pattern, slot: Pointer[int]) -> Object:
 
 
 @native(inline=True)
-def _is_whole(array: NumpyArray, ndim: int, slot: Pointer[int]) -> bool:
-    is_same = reinterpret(int, array.data) == slot[0] and array.ndim == ndim
+def _is_whole(array: NumpyArray, pattern: Pattern, slot: Pointer[int]) -> bool:
+    ndim = pattern.ndim
+    is_same = reinterpret(int, array.data) == slot[0] and array.ndim == ndim and _has_dtype(array.dtype, pattern)
     for axis in range(ndim):
         is_same = is_same and array.shape[axis] == slot[2 + axis] and array.strides[axis] == slot[2 + ndim + axis]
     return is_same

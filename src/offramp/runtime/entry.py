@@ -11,7 +11,7 @@ import numpy as np
 
 from offramp.compiler import pipeline
 from offramp.compiler.frontend.captures import ABSENT
-from offramp.compiler.frontend.values import Static, Value, ValueType, alternatives, type_of
+from offramp.compiler.frontend.values import Named, Static, Value, ValueType, alternatives, type_of
 from offramp.compiler.ir.types import Array, Scalar
 from offramp.compiler.ir.values import Const
 from offramp.core.native import as_ctypes
@@ -102,6 +102,8 @@ class Entry:
             pattern.size, pattern.letter, pattern.ndim = type.element.size, ord(type.element.kind), type.ndim
             pattern.unit_axis = -1 if type.unit_axis is None else type.unit_axis
             pattern.flags = cpython.ARRAY_ALIGNED * type.aligned | cpython.ARRAY_WRITEABLE * type.writable
+            if type.element.record:
+                pattern.record, pattern.alignment = self._keep(type.element.dtype), type.element.alignment
         elif isinstance(type, Scalar | tuple):
             pattern.size = len(type) if isinstance(type, tuple) else type.size
         return pattern
@@ -115,13 +117,13 @@ class Entry:
         if isinstance(kind, Static):
             yield from self._constant(thing)
             return
-        yield self._pattern(_kind_of(kind), type(thing), kind)
+        yield self._pattern(Kind.RECORD if isinstance(thing, np.void) else _kind_of(kind), type(thing), kind)
         for pair in zip(thing, kind, strict=True) if isinstance(kind, tuple) else ():
             yield from self._input(*pair)
 
     def _captured(self, thing: Any, value: Value) -> Iterator[Any]:
         if isinstance(value, tuple):
-            yield self._pattern(Kind.TUPLE, tuple, type_of(value))
+            yield self._pattern(Kind.TUPLE, type(thing), type_of(value))
             for pair in zip(thing, value, strict=True):
                 yield from self._captured(*pair)
         else:
@@ -132,6 +134,15 @@ class Entry:
             yield self._pattern(Kind.SAME, kind.value)
         elif functions := alternatives(kind):
             yield self._pattern(Kind.CHOICE, tuple(function.value for function in functions))
+        elif isinstance(kind, Named):
+            yield self._pattern(Kind.CALL, functools.partial(tuple.__new__, kind.kind))
+            yield from self._result(tuple(kind))
+        elif isinstance(kind, Scalar) and kind.kind == "c":
+            yield self._pattern(Kind.CALL, functools.partial(_of_items, complex if kind.weak else kind.dtype.type))
+            yield from self._result((kind.real, kind.real))
+        elif isinstance(kind, Array) and kind.element.record:
+            yield self._pattern(Kind.CALL, _as_records)
+            yield self._pattern(Kind.ARRAY, kind.element.dtype, kind)
         elif isinstance(kind, tuple):
             yield self._pattern(Kind.TUPLE, tuple, kind)
             for item in kind:
@@ -141,7 +152,19 @@ class Entry:
             yield self._pattern(_kind_of(kind), (kind.element if isinstance(kind, Array) else kind).dtype, kind)
 
 
+def _of_items(function: Callable[..., Any], items: tuple[Any, ...]) -> Any:
+    return function(*items)
+
+
+def _as_records(array: Any) -> Any:
+    if not array.ndim:
+        return array[()]
+    return array.view(np.recarray) if array.dtype.type is np.record and type(array) is np.ndarray else array
+
+
 def _kind_of(kind: ValueType) -> Kind:
+    if isinstance(kind, Scalar) and kind.kind == "c":
+        return Kind.COMPLEX
     if isinstance(kind, Scalar):
         return _PYTHON_KINDS[kind.kind] if kind.weak else Kind.SCALAR
     return Kind.TUPLE if isinstance(kind, tuple) else Kind.ARRAY

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from offramp.compiler.codegen import halves
 from offramp.compiler.codegen.division import floor_division
 from offramp.compiler.codegen.spelling import literal, type_name
 from offramp.compiler.ir.primitives import OPERATIONS
@@ -21,7 +22,8 @@ _TEMPLATES = {
 class ExpressionWriter:
     """Variables live in stack slots, which LLVM turns into registers."""
 
-    def __init__(self, address_of: Callable[[Any], str]) -> None:
+    def __init__(self, address_of: Callable[[Any], str], is_gpu: bool) -> None:
+        self.is_gpu = is_gpu
         self.lines: list[str] = []
         self.allocations: list[str] = []
         self.suffix = ""  # debug information for what is written next
@@ -109,6 +111,20 @@ class ExpressionWriter:
         return self.value(floor_division(*division.operands)[division.name == "modulo"])
 
     _modulo = _floor_divide
+
+    def _widen_half(self, conversion: Op) -> str:
+        if not self.is_gpu:
+            return self.value(halves.widened(*conversion.operands))
+        return self.compute(
+            f"fpext half {self.compute(f'bitcast {self.typed(*conversion.operands)} to half')} to float"
+        )
+
+    def _narrow_to_half(self, conversion: Op) -> str:
+        if not self.is_gpu:
+            return self.value(halves.narrowed(*conversion.operands))
+        return self.compute(
+            f"bitcast half {self.compute(f'fptrunc {self.typed(*conversion.operands)} to half')} to i16"
+        )
 
     def _multiply_high(self, product: Op) -> str:
         wide = like(product.type, replace(product.scalar, bits=2 * product.scalar.bits))

@@ -43,7 +43,7 @@ def result_type(results: Sequence[Type], may_fail: bool) -> str:
 
 class FunctionWriter(ExpressionWriter):
     def __init__(self, module: Module, function: ir.Function, is_kernel: bool) -> None:
-        super().__init__(module.address_of)
+        super().__init__(module.address_of, module.is_gpu)
         self.module, self.function, self.is_kernel = module, function, is_kernel
         self.traits = ir.Traits(False, False, False) if is_kernel else effects.traits(function)
         self._labels: dict[ir.Label, str] = {}

@@ -2,7 +2,7 @@
 
 import ast
 
-from offramp.compiler.frontend import expressions
+from offramp.compiler.frontend import expressions, members
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import stores
 from offramp.compiler.frontend.numpy.broadcasting import as_lazy
@@ -30,7 +30,7 @@ _UPDATES: dict[str, tuple[type[ast.operator], ...]] = {
 
 def lower_assignment(scope: Scope, targets: list[ast.expr], node: ast.expr) -> None:
     match targets:
-        case [ast.Subscript() as target]:  # an expression of arrays can go straight into its place
+        case [ast.Subscript() | ast.Attribute() as target]:  # an expression of arrays can go straight into its place
             held = [expressions.lower_lazily(scope, node)]
             with scope.at(target):
                 destination = expressions.then(scope, held, target, expressions.reference)
@@ -60,17 +60,32 @@ def _assign(scope: Scope, target: ast.expr, value: Value) -> None:
                 _store(scope, target, expressions.reference(scope, target), value)
 
 
-def _store(scope: Scope, target: ast.expr, destination: Value | Place | Selection, value: Operand) -> None:
+def _store(scope: Scope, target: ast.expr, destination: Operand | Place | Selection, value: Operand) -> None:
     emit = scope.emit
     match destination:
+        case Place() | Expr() if isinstance(value, tuple) and (records := members.as_records(destination)):
+            _store_fields(scope, target, records, value)
         case Place():
             destination.store(emit, _as_one_value(emit, value))
         case Selection():
             destination.write(emit, value)
-        case Expr(type=Array()) if isinstance(target, ast.Subscript):
+        case Expr(type=Array()) if _is_assignable(target):
             stores.assign(emit, destination, value)
         case _:
-            raise emit.error("only an array's elements can be assigned", "index the array, or use a variable")
+            fix = "index the array, or use a variable; for a named tuple, use its '_replace'"
+            raise emit.error("only an array's elements and a record's fields can be assigned", fix)
+
+
+def _is_assignable(target: ast.expr) -> bool:
+    return not (isinstance(target, ast.Attribute) and target.attr == "T")
+
+
+def _store_fields(scope: Scope, target: ast.expr, records: Place | Expr, items: tuple[Value, ...]) -> None:
+    emit, names = scope.emit, members.field_names(records)
+    if len(items) != len(names):
+        raise emit.error(f"this record has {len(names)} fields, not {len(items)}", "give one value for each")
+    for name, item in zip(names, items, strict=True):
+        _store(scope, target, members.field(emit, records, name), item)
 
 
 def _as_one_value(emit: Emitter, value: Operand) -> Value:
@@ -89,6 +104,9 @@ def _unpack(scope: Scope, parts: list[ast.expr], value: Value) -> tuple[Value, .
             return (*items[: stars[0]], items[stars[0] : end], *items[end:])
         case tuple() as items if len(items) == len(parts):
             return items
+        case Expr(type=Array(ndim=0)) if records := members.as_records(value):
+            fields = (members.field(emit, records, name) for name in members.field_names(records))
+            return _unpack(scope, parts, tuple(x.read(emit) if isinstance(x, Place) else x for x in fields))
         case Expr(type=Array(ndim=ndim)) as array if ndim and not stars:
             length = shape(array)[0]
             emit.require(length.equals(len(parts)), ValueError, f"cannot unpack {{}} values into {len(parts)}", length)
@@ -104,7 +122,7 @@ def update(scope: Scope, node: ast.AugAssign) -> None:
         held = [expressions.contents(scope, place)]
     operand = expressions.then(scope, held, node.value, expressions.lower_lazily)
     new = expressions.operate(scope, node.op, held[0], operand)
-    if isinstance(place, Expr) and is_array(place) and not isinstance(target, ast.Attribute):
+    if isinstance(place, Expr) and is_array(place) and _is_assignable(target):
         stores.output(emit, place, new)
     elif isinstance(place, Selection):
         old = as_lazy(emit, held[0])
@@ -116,7 +134,7 @@ def update(scope: Scope, node: ast.AugAssign) -> None:
 
 
 def _check_fits_reduction(scope: Scope, target: ast.expr, kind: ast.operator) -> None:
-    while isinstance(target, ast.Subscript):
+    while isinstance(target, ast.Subscript | ast.Attribute):
         target = target.value
     operator = scope.reductions.get(target.id) if isinstance(target, ast.Name) else None
     if isinstance(target, ast.Name) and operator and not isinstance(kind, _UPDATES.get(operator, ())):

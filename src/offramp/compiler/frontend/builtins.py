@@ -1,6 +1,7 @@
 """Python's built-in functions, and NumPy's that only ask about types."""
 
 import functools
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,20 @@ import numpy as np
 from offramp.compiler.frontend import conversions, operators
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.registry import implements
-from offramp.compiler.frontend.values import NONE, Static, Value, as_tuple, describe, from_python, leaves, type_of
+from offramp.compiler.frontend.values import (
+    NONE,
+    Named,
+    Static,
+    Value,
+    as_tuple,
+    describe,
+    from_python,
+    is_named_tuple,
+    type_of,
+)
 from offramp.compiler.ir.build import all_of, extreme
-from offramp.compiler.ir.types import BOOL, FLOAT, INT, Array
-from offramp.compiler.ir.values import ZERO, Const, Expr, convert, op, shape
+from offramp.compiler.ir.types import BOOL, FLOAT, FLOAT16, INT, Array
+from offramp.compiler.ir.values import ZERO, Const, Expr, convert, op, select, shape
 from offramp.devlib import numbers
 
 
@@ -40,7 +51,7 @@ def _extreme(name: str, emit: Emitter, *candidates: Value) -> Expr:
     given = [emit.number(item, f"an argument of {name}") for item in items]
     if emit.checks:  # the result is one argument or another, as where paths join
         common = conversions.joined_type(emit, given, "the result")
-        given = list(leaves(tuple(conversions.widen(emit, number, common) for number in given)))
+        given = [emit.number(conversions.widen(emit, number, common), "the result") for number in given]
     else:
         given = conversions.promoted(emit, given)
     return functools.reduce(lambda best, number: extreme(name, emit.once(best), emit.once(number)), given)
@@ -54,7 +65,7 @@ implements(max)(functools.partial(_extreme, "max"))
 def _sum(emit: Emitter, items: Value, /, start: Value = ZERO) -> Expr:
     if not isinstance(items := as_tuple(items), tuple):
         raise emit.error(f"sum of {describe(type_of(items))} is not supported", "write a loop")
-    terms = [emit.number(item, "a term") for item in (start, *items)]
+    terms = [emit.any_number(item, "a term") for item in (start, *items)]
     return functools.reduce(functools.partial(operators.arithmetic, emit, "+"), terms)
 
 
@@ -78,6 +89,10 @@ def rounded(emit: Emitter, number: Value, ndigits: Value = NONE) -> Expr:
         nearest = emit.compute(numbers.round_integer, convert(x, INT), digits)
         return nearest if x.scalar.weak else conversions.cast(emit, nearest, x.scalar)
     emit.require(op("abs", digits) <= 22, ValueError, "round takes at most 22 digits, not {}", digits)
+    if x.type == FLOAT16:  # NumPy rounds after each step
+        scale = emit.once(convert(operators.arithmetic(emit, "**", Const(10.0, FLOAT), op("abs", digits)), FLOAT16))
+        down, up = op("rint", op("divide", x, scale)) * scale, op("divide", op("rint", x * scale), scale)
+        return select(digits < 0, down, up)
     return convert(emit.compute(numbers.round_float, x, digits, Const(x.type == FLOAT, BOOL)), x.type)
 
 
@@ -89,7 +104,7 @@ def _divmod(emit: Emitter, x: Value, y: Value, /) -> Value:
 
 @implements(pow)
 def _pow(emit: Emitter, base: Value, exp: Value) -> Expr:
-    return operators.arithmetic(emit, "**", emit.number(base, "the base"), emit.number(exp, "the exponent"))
+    return operators.arithmetic(emit, "**", emit.any_number(base, "the base"), emit.any_number(exp, "the exponent"))
 
 
 def number_from_text(emit: Emitter, value: Value) -> Expr:
@@ -99,15 +114,17 @@ def number_from_text(emit: Emitter, value: Value) -> Expr:
             return Const(float(value.value), FLOAT)
         except ValueError as error:
             raise emit.error(str(error), "pass a number") from None
-    return emit.number(value, "the argument")
+    return emit.any_number(value, "the argument")
 
 
 def _python_class(value: Value) -> type:
     match value:
         case Static(thing):
             return type(thing)
-        case Expr(type=Array()):
-            return np.ndarray
+        case Named():
+            return value.kind if is_named_tuple(value.kind) else FunctionType
+        case Expr(type=Array(element, ndim)):
+            return element.dtype.type if element.record and not ndim else np.ndarray
         case Expr():
             numpy_class: type = value.scalar.dtype.type
             return type(numpy_class(0).item()) if value.scalar.weak else numpy_class

@@ -8,7 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from offramp.compiler.frontend import builtins, conversions, creation, intrinsics, mathematics, primitives, sequences  # noqa: F401
+from offramp.compiler.frontend import (  # noqa: F401
+    builtins,
+    complex_functions,
+    conversions,
+    creation,
+    intrinsics,
+    mathematics,
+    members,
+    primitives,
+    sequences,
+)
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import (  # noqa: F401 - importing them fills the table
     constructors,
@@ -29,7 +39,7 @@ from offramp.compiler.frontend.numpy.table import ArrayHandler, array_handler_fo
 from offramp.compiler.frontend.pointers import annotated_type
 from offramp.compiler.frontend.registry import handler_for
 from offramp.compiler.frontend.scope import Scope
-from offramp.compiler.frontend.values import NONE, Static, Value, describe, scalar_type, type_of
+from offramp.compiler.frontend.values import NONE, Named, Static, Value, describe, is_named_tuple, scalar_type, type_of
 from offramp.compiler.ir.values import ZERO, Expr, convert
 from offramp.core.errors import CompileError
 from offramp.core.native import Extern
@@ -81,18 +91,31 @@ def _manual(function: Any) -> str:
 
 def _call_with_values(scope: Scope, callee: Static, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
     emit, function = scope.emit, callee.value
-    if handler := handler_for(function):
+    scalar = scalar_type(function) if isinstance(function, type) and len(arguments) <= 1 and not keywords else None
+    if scalar and not scalar.weak and any(map(is_array, arguments)):
+        return materialised(emit, elementwise(emit, functools.partial(_cast, scalar=scalar), *arguments))
+    if handler := handler_for(function, arguments):
         _bind(emit, callee, handler, (emit, *arguments), keywords)
         return handler(emit, *arguments, **keywords)
     if hasattr(function, "__offramp__"):
-        return emit.call(function, *_in_parameter_order(scope, callee, arguments, keywords))
+        return emit.call(
+            function, *_in_parameter_order(scope, callee, function.__offramp__.function, arguments, keywords)
+        )
     if isinstance(function, Extern):
         return _call_c(emit, function.declaration, arguments)
-    if isinstance(function, type) and (scalar := scalar_type(function)) and len(arguments) <= 1 and not keywords:
-        if not scalar.weak and any(map(is_array, arguments)):
-            return materialised(emit, elementwise(emit, functools.partial(_cast, scalar=scalar), *arguments))
+    if is_named_tuple(function):
+        return _named_tuple(scope, callee, arguments, keywords)
+    if scalar:
         return _cast(emit, arguments[0] if arguments else ZERO, scalar)
     raise _unsupported(emit, callee)
+
+
+def _named_tuple(scope: Scope, callee: Static, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value:
+    maker = next(base for base in callee.value.__mro__ if "__new__" in vars(base) or "__init__" in vars(base))
+    if "_make" not in vars(maker):
+        cause = f"{describe(callee)} has a constructor of its own, which compiled code cannot run"
+        raise scope.emit.error(cause, "make it outside, or use a plain named tuple")
+    return Named(callee.value, _in_parameter_order(scope, callee, callee.value, arguments, keywords))
 
 
 def method(emit: Emitter, owner: type, name: str) -> Value:
@@ -113,13 +136,14 @@ def _bind(emit: Emitter, callee: Static, function: Callable[..., Any], arguments
     try:
         return _signature(function).bind(*arguments, **keywords)
     except TypeError as error:
-        is_ours = hasattr(callee.value, "__offramp__")
+        is_ours = hasattr(callee.value, "__offramp__") or is_named_tuple(callee.value)
         fix = "match its def" if is_ours else f"{_manual(callee.value)} lists the arguments that are supported"
         raise emit.error(f"this call to {describe(callee)} does not fit: {error}", fix) from None
 
 
-def _in_parameter_order(scope: Scope, callee: Static, arguments: Any, keywords: dict[str, Value]) -> list[Value]:
-    function = callee.value.__offramp__.function
+def _in_parameter_order(
+    scope: Scope, callee: Static, function: Callable[..., Any], arguments: Any, keywords: dict[str, Value]
+) -> list[Value]:
     given = _bind(scope.emit, callee, function, arguments, keywords).arguments
     return [
         given[name] if name in given else scope.captures.default(_default(parameter), name)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offramp.compiler.frontend.values import Static, Value, from_python, variables_in
+from offramp.compiler.frontend.values import Static, Value, from_python, rebuilt, variables_in
 from offramp.compiler.ir.types import POINTER, Array
 from offramp.compiler.ir.values import NULL, Const, Expr, Op, Var, op
 
 ABSENT = Static(object())
-_UNCHANGING_PACKAGES = ("builtins", "math", "numpy", "offramp")
+_UNCHANGING_PACKAGES = ("builtins", "cmath", "math", "numpy", "offramp")
 
 
 class Capture(NamedTuple):
@@ -26,12 +26,16 @@ class Capture(NamedTuple):
     value: Value
 
     def allows(self, thing: Any) -> bool:
-        return _agree(from_python(thing, lambda _, kind: Var(kind)), self.value)
+        return _agree(_captured(thing, self.name), self.value)
+
+
+def _captured(thing: Any, name: str) -> Value:
+    return from_python(thing, lambda _, kind: Var(kind, name), opens_named=True)
 
 
 def _agree(new: Value, old: Value) -> bool:
     if isinstance(new, tuple) and isinstance(old, tuple):
-        return len(new) == len(old) and all(map(_agree, new, old))
+        return len(new) == len(old) and rebuilt(new, old) == old and all(map(_agree, new, old))
     return new.type == old.type if isinstance(new, Var) and isinstance(old, Var) else new == old
 
 
@@ -77,7 +81,7 @@ class Captures:
 
     def default(self, value: Any, name: str) -> Value:
         """A parameter's default."""
-        constant = from_python(value, lambda _, kind: Var(kind))
+        constant = from_python(value) if self._is_library else _captured(value, name)
         return self._read({name: value}, name) if variables_in(constant) else constant
 
     def _read(self, holder: Any, name: str) -> Value:
@@ -85,7 +89,7 @@ class Captures:
             return from_python(fetch(holder, name), _constant_table)
         key = (id(holder), name)
         if key not in self._noted:
-            self._noted[key] = Capture(holder, name, from_python(fetch(holder, name), lambda _, kind: Var(kind, name)))
+            self._noted[key] = Capture(holder, name, _captured(fetch(holder, name), name))
         return self._noted[key].value
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.promotion import join, promote
-from offramp.compiler.frontend.values import Static, Value, ValueType, alternatives, describe, leaves, type_of
+from offramp.compiler.frontend.values import Static, Value, ValueType, alternatives, describe, leaves, rebuilt, type_of
 from offramp.compiler.ir.build import is_below
-from offramp.compiler.ir.types import BOOL, INT, INT32, INT64, UINT64, Array, Pointer, Scalar
+from offramp.compiler.ir.types import BOOL, FLOAT16, FLOAT32, INT, INT32, INT64, UINT64, Array, Pointer, Scalar
 from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, constant, convert, op, select
 from offramp.core.errors import Span
 
@@ -41,7 +41,7 @@ def to_operand(emit: Emitter, value: Expr, target: Scalar) -> Expr:
     """A promotion, which fails only where a Python int does not fit."""
     if value.type == INT and target.is_integer and not target.weak:
         return _to_fitting(emit, value, target)
-    if value.type == INT and isinstance(value, Const) and target.kind == "f":
+    if value.type == INT and isinstance(value, Const) and target.kind in "fc":
         return constant(float(value.value) if abs(value.value) < 2**1023 else emit.stored(value), target)
     return convert(value, target)
 
@@ -60,7 +60,7 @@ def joined_type(emit: Emitter, values: Sequence[Value], role: str) -> ValueType:
 def widen(emit: Emitter, value: Value, target: ValueType) -> Value:
     """A value in a type that its own was joined into."""
     if isinstance(value, tuple) and isinstance(target, tuple):
-        return tuple(widen(emit, item, kind) for item, kind in zip(value, target, strict=True))
+        return rebuilt(target, (widen(emit, item, kind) for item, kind in zip(value, target, strict=True)))
     if isinstance(target, Pointer) and type_of(value) != target and (functions := alternatives(target)):
         positions = [Const(functions.index(function), target) for function in alternatives(type_of(value))]
         chosen: Expr = positions[0]
@@ -76,8 +76,9 @@ def cast(emit: Emitter, value: Expr, target: Scalar) -> Expr:
     """`int(x)`, `np.int8(x)` and their kin. Python's own numbers must fit; NumPy's wrap."""
     if target.kind == "b":
         return convert(truth(emit, value), target)
-    if target.kind == "f":
+    if not target.is_integer or value.type.kind in "cV":
         return to_operand(emit, value, target)
+    value = computable(value)
     if not emit.checks:
         return convert(value, target)
     if value.scalar.weak or (target.weak and value.type.kind == "f"):
@@ -87,7 +88,13 @@ def cast(emit: Emitter, value: Expr, target: Scalar) -> Expr:
 
 def to_element(emit: Emitter, value: Expr, element: Scalar) -> Expr:
     """`a[i] = x`. It is a cast, except that NumPy lets nothing wrap on its way into a signed array."""
-    return _to_fitting(emit, value, element) if element.kind == "i" else cast(emit, value, element)
+    is_checked = element.kind == "i" and value.type.kind not in "cV"
+    return _to_fitting(emit, computable(value), element) if is_checked else cast(emit, value, element)
+
+
+def computable(value: Expr) -> Expr:
+    """A float16 is only for storage: as in NumPy, the work is done in float32."""
+    return convert(value, FLOAT32) if value.type == FLOAT16 else value
 
 
 def _to_fitting(emit: Emitter, value: Expr, target: Scalar) -> Expr:

@@ -59,7 +59,7 @@ def _ones(emit: Emitter, shape: Value, dtype: Value = NONE, order: Value = _C_OR
 
 @implements(np.full)
 def full(emit: Emitter, shape: Value, fill_value: Value, dtype: Value = NONE, order: Value = _C_ORDER) -> Expr:
-    number = emit.number(fill_value, "the fill value")
+    number = emit.any_number(fill_value, "the fill value")
     array = empty(emit, shape, Static(element_type(emit, dtype, number.scalar).dtype), order)
     nests.write(emit, array, lazy.of_number(emit.once(conversions.cast(emit, number, array.scalar))))
     return array

@@ -43,6 +43,7 @@ class Emitter(Builder):
         super().__init__(span)
         self.instantiate = instantiate
         self.options = options
+        self.magnitudes: dict[Expr, Expr] = {}  # the complex number that each of these temporaries is the abs of
         self.uses_global_heap = False  # for the arrays that a kernel makes here
         self.wants_fastmath = fastmath  # what the user's function asked for, even inside the library
 
@@ -62,13 +63,20 @@ class Emitter(Builder):
         return op(name, *operands, fast=self.options.fastmath)
 
     def number(self, value: Value, role: str) -> Expr:
-        if isinstance(value, Expr) and isinstance(value.type, Scalar):
+        """A real one."""
+        number = self.any_number(value, role)
+        if number.type.kind == "c":
+            cause = f"{role} must be a real number, not {describe(number.type)}"
+            raise self.error(cause, "take its .real, its .imag or its abs; or use cmath, as cmath.exp for math.exp")
+        return number
+
+    def any_number(self, value: Value, role: str) -> Expr:
+        if isinstance(value, Expr) and isinstance(value.type, Scalar) and not value.type.record:
             return value
-        fix = (
-            "index it, or use NumPy's function, as np.exp for math.exp"
-            if isinstance(value, Expr)
-            else "use a bool, an integer or a float"
-        )
+        fix = "use a bool, an integer or a float"
+        if isinstance(value, Expr) and value.type.kind != "p":
+            fix = "index it, or use NumPy's function, as np.exp for math.exp"
+            fix = "use one field, as in a['x']" if value.scalar.record else fix
         raise self.error(f"{role} must be a number, not {describe(type_of(value))}", fix)
 
     def stored(self, value: Expr) -> Expr:

@@ -6,18 +6,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from offramp.compiler.frontend import calls, conversions, operators, subscripts
+from offramp.compiler.frontend import calls, conversions, members, operators, subscripts
 from offramp.compiler.frontend.captures import ABSENT
 from offramp.compiler.frontend.emitter import Unreachable
 from offramp.compiler.frontend.numpy import reductions, ufuncs
 from offramp.compiler.frontend.numpy.broadcasting import as_array
 from offramp.compiler.frontend.numpy.indexing import Selection
-from offramp.compiler.frontend.numpy.lazy import Lazy, Operand, is_array
+from offramp.compiler.frontend.numpy.lazy import Lazy, Operand, is_array, is_number
 from offramp.compiler.frontend.numpy.nests import materialised
 from offramp.compiler.frontend.scope import Scope
 from offramp.compiler.frontend.subscripts import Key, Place, Slice
 from offramp.compiler.frontend.values import (
     NONE,
+    Named,
     Static,
     Value,
     alternatives,
@@ -25,6 +26,7 @@ from offramp.compiler.frontend.values import (
     describe,
     fresh,
     from_python,
+    is_named_tuple,
     leaves,
     type_of,
     variables_in,
@@ -37,6 +39,7 @@ from offramp.core.errors import did_you_mean
 
 T = TypeVar("T")
 
+_METHODS_OF_NUMBERS = {"conjugate": complex.conjugate, "conj": complex.conjugate, "item": np.ndarray.item}
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.List: ("a list", "use a tuple or a NumPy array"),
     ast.Dict: ("a dict", "use NumPy arrays"),
@@ -66,7 +69,7 @@ def lower_lazily(scope: Scope, node: ast.expr) -> Operand:
 def contents(scope: Scope, found: Operand | Place | Selection) -> Operand:
     if isinstance(found, Selection):
         return found.read(scope.emit)
-    return found.load(scope.emit) if isinstance(found, Place) else found
+    return found.read(scope.emit) if isinstance(found, Place) else found
 
 
 def then(scope: Scope, held: list[Operand], node: ast.expr, evaluate: Callable[[Scope, Any], T]) -> T:
@@ -94,14 +97,23 @@ def _operands(scope: Scope, nodes: Sequence[ast.expr], *first: Operand) -> list[
     return held
 
 
-def reference(scope: Scope, node: ast.Subscript | ast.Attribute) -> Value | Place | Selection:
+def reference(scope: Scope, node: ast.Subscript | ast.Attribute) -> Operand | Place | Selection:
     """A subscript or attribute, not yet read."""
-    base = lower(scope, node.value)
+    emit = scope.emit
+    with scope.at(node.value):
+        found = _lower(scope, node.value)
+        whole = contents(scope, found)
+        if isinstance(node, ast.Attribute) and node.attr in members.PARTS and members.has_parts(whole):
+            return members.complex_part(node.attr, emit, whole)
+        base = materialised(emit, whole)
+    records = members.as_records(found) or members.as_records(base)
     if isinstance(node, ast.Attribute):
-        return _attribute(scope, base, node.attr)
+        return (records and members.named_field(emit, records, node.attr)) or _attribute(scope, base, node.attr)
     if isinstance(node.ctx, ast.Store) and isinstance(as_tuple(base), tuple):
         raise scope.emit.error("a tuple's items cannot be assigned", "use an array, or assign to item[...]")
     key = _key(scope, node.slice, base)
+    if records and (field := members.keyed_field(emit, records, key)):
+        return field
     if isinstance(base, Expr) and is_array(base) and any(map(is_array, key)):
         return Selection(base, key)
     return subscripts.subscript(scope.emit, base, key)
@@ -144,8 +156,6 @@ def _truth_of(scope: Scope, value: Value) -> Expr:
 def _lower(scope: Scope, node: ast.expr) -> Operand | Place | Selection:
     emit = scope.emit
     match node:
-        case ast.Constant(complex()):
-            raise emit.error("complex numbers are not supported", "keep the real and imaginary parts apart")
         case ast.Constant(value):
             return from_python(value)
         case ast.Name(name):
@@ -198,12 +208,14 @@ def _key(scope: Scope, node: ast.expr, base: Value) -> Key:
     if isinstance(node, ast.Tuple) and any(isinstance(part, ast.Slice | ast.List) for part in node.elts):
         return list(map(item, node.elts))
     whole = item(node)
-    return list(whole) if type(whole) is tuple else [whole]
+    return list(whole) if isinstance(whole, tuple) and not isinstance(whole, Slice) else [whole]
 
 
 def _attribute(scope: Scope, base: Value, name: str) -> Value | Place:
     if isinstance(base, Expr):
         return subscripts.attribute(scope.emit, base, name)
+    if isinstance(base, Named):
+        return members.item(scope.emit, base, name)
     value = scope.captures.attribute(base.value, name) if isinstance(base, Static) else ABSENT
     if value == ABSENT:
         fix = did_you_mean(name, dir(base.value) if isinstance(base, Static) else (), "check the spelling")
@@ -219,6 +231,10 @@ def _callee(scope: Scope, node: ast.expr) -> tuple[Value, *tuple[Operand, ...]]:
     with scope.at(node):
         if is_array(base) or (isinstance(base, Static) and isinstance(base.value, np.ufunc)):
             return calls.method(scope.emit, np.ndarray if is_array(base) else np.ufunc, node.attr), base
+        if is_number(base) and node.attr in _METHODS_OF_NUMBERS:
+            return Static(_METHODS_OF_NUMBERS[node.attr]), base
+        if isinstance(base, Named) and is_named_tuple(base.kind) and node.attr == "_replace":
+            return Static(members.replace_items), base
         found = _attribute(scope, materialised(scope.emit, base), node.attr)
         return (found.load(scope.emit) if isinstance(found, Place) else found,)
 
@@ -290,7 +306,12 @@ def _choose(scope: Scope, test: Expr, if_true: Callable[[], Value], if_false: Ca
     for body, value in arms:
         with emit.into(body):
             widened += leaves(conversions.widen(emit, value, common))
-    if isinstance(common, Scalar) and len(arms) == 2 and not (branch.then or branch.otherwise):
+    if (
+        isinstance(common, Scalar)
+        and not common.is_compound
+        and len(arms) == 2
+        and not (branch.then or branch.otherwise)
+    ):
         return select(test, *widened)
     result = fresh(common)
     targets = variables_in(result)

@@ -13,7 +13,7 @@ from offramp.compiler.frontend.registry import implements
 from offramp.compiler.frontend.values import NONE, Static, Value, describe, scalar_type, type_of
 from offramp.compiler.ir import inline_ptx
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.build import element_address
+from offramp.compiler.ir.build import element_address, offset
 from offramp.compiler.ir.types import BOOL, FLOAT, INT, UINT32, UINT64, Array, Pointer, Scalar
 from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, Var, constant, convert, data, op, select
 from offramp.core import native
@@ -132,8 +132,15 @@ def atomic(name: str, emit: Emitter, array: Value, index: Value, *values: Value,
     if not (isinstance(array, Expr) and isinstance(array.type, Array)):
         raise emit.error(f"gpu.{name} takes an array first, not {describe(type_of(array))}", "pass it and an index")
     element = array.scalar
-    if element.bits < 32 or not array.type.aligned or (needs_integers and not element.is_integer):
-        cause = f"gpu.{name} needs an aligned array of 32-bit or 64-bit {'integers' if needs_integers else 'numbers'}"
+    if (
+        element.bits < 32
+        or element.is_compound
+        or not array.type.aligned
+        or (needs_integers and not element.is_integer)
+    ):
+        cause = (
+            f"gpu.{name} needs an aligned array of 32-bit or 64-bit {'integers' if needs_integers else 'real numbers'}"
+        )
         raise emit.error(cause, "convert the array with .astype(...)")
     place = subscripts.subscript(emit, array, list(index) if isinstance(index, tuple) else [index])
     if not isinstance(place, subscripts.Place):
@@ -142,7 +149,10 @@ def atomic(name: str, emit: Emitter, array: Value, index: Value, *values: Value,
     emit.require(is_allowed, ValueError, "assignment destination is read-only")
     operands = [conversions.to_element(emit, emit.number(value, "the value"), element) for value in values]
     generic: Any = native.Pointer
-    pointer = convert(emit.pinned(element_address(*place)), Pointer(generic[element.dtype.type]))
+    pointer = convert(
+        emit.pinned(offset(element_address(place.base, place.indices), place.start)),
+        Pointer(generic[element.dtype.type]),
+    )
     return emit.call(
         ordered.atomic, Static(operation), _choice(emit, order, "order", ordered.ORDERS), pointer, tuple(operands)
     )

@@ -8,7 +8,7 @@ from offramp.compiler.frontend.liveness import assigned_names
 from offramp.compiler.frontend.promotion import join
 from offramp.compiler.frontend.scope import Jumps, Scope
 from offramp.compiler.frontend.sequences import sequence
-from offramp.compiler.frontend.values import Value, as_tuple, map_leaves, type_of
+from offramp.compiler.frontend.values import Value, as_tuple, map_leaves, type_of, variables_in
 from offramp.compiler.frontend.variables import Conflict, Edge, Form, State, common_form
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import INT, Scalar
@@ -69,8 +69,10 @@ def accumulators(scope: Scope, loop: ast.For) -> tuple[ir.Accumulator, ...]:
     found = []
     for name in sorted(assigned_names(loop).intersection(scope.reductions)):
         pin = scope.variables.pins.get(name)
-        if isinstance(pin, Scalar) and isinstance(partial := scope.variables.home(name, pin), Var):
-            found.append(ir.Accumulator(partial, scope.reductions[name]))
+        operator = scope.reductions[name]
+        # Of compounds, only a complex sum has parts that are each folded by themselves.
+        if isinstance(pin, Scalar) and (not pin.is_compound or (pin.kind, operator) == ("c", "+")):
+            found += [ir.Accumulator(part, operator) for part in variables_in(scope.variables.home(name, pin))]
     return tuple(found)
 
 

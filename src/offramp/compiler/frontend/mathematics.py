@@ -14,7 +14,7 @@ from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.registry import Handler, implements
 from offramp.compiler.frontend.values import Value, leaves
 from offramp.compiler.ir.build import extreme
-from offramp.compiler.ir.types import BOOL, FLOAT, FLOAT32, FLOAT64, INT, INT8, INT64, Scalar
+from offramp.compiler.ir.types import BOOL, FLOAT, FLOAT16, FLOAT32, FLOAT64, INT, INT8, INT64, Scalar
 from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, convert, op, select
 from offramp.devlib import numbers
 from offramp.devlib.math import FUNCTIONS
@@ -71,18 +71,17 @@ _COMPARISONS = {
 _CONNECTIVES = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor"}
 
 
-def _numbers(emit: Emitter, arguments: Sequence[Value], count: int) -> list[Expr]:
+def _numbers(emit: Emitter, arguments: Sequence[Value], count: int, may_be_complex: bool = False) -> list[Expr]:
     if len(arguments) != count:
         raise emit.error(f"this function takes {count} argument{'s' * (count > 1)} here", "pass only numbers")
-    return [emit.number(argument, "the argument") for argument in arguments]
+    return [(emit.any_number if may_be_complex else emit.number)(argument, "the argument") for argument in arguments]
 
 
 def _floats(emit: Emitter, arguments: Sequence[Value], count: int, is_numpy: bool) -> list[Expr]:
     """Arguments in the type that the result has. `math` gives Python's float, except that float32 stays float32."""
     given = _numbers(emit, arguments, count)
     common = functools.reduce(promote, [number.scalar for number in given])
-    is_single = common == FLOAT32 or (is_numpy and not common.weak and common.bits <= 16)
-    kind = FLOAT32 if is_single else FLOAT64 if is_numpy else FLOAT
+    kind = promote(common.strong, FLOAT16) if is_numpy else FLOAT32 if common == FLOAT32 else FLOAT
     return [conversions.to_operand(emit, number, kind) for number in given]
 
 
@@ -90,7 +89,9 @@ def _apply(name: str, count: int, is_numpy: bool, emit: Emitter, *arguments: Val
     floats = _floats(emit, arguments, count, is_numpy)
     if name not in FUNCTIONS:
         return emit.arithmetic(name, *floats)
-    result = emit.call(FUNCTIONS[name], *(convert(x, x.scalar.strong) for x in floats))
+    if name == "nextafter" and floats[0].type == FLOAT16:
+        raise emit.error("np.nextafter of float16 is not supported", "convert it to float32")
+    result = emit.call(FUNCTIONS[name], *(conversions.computable(_strong(x)) for x in floats))
     parts = tuple(convert(part, floats[0].type if part.type.kind == "f" else INT) for part in leaves(result))
     return parts if isinstance(result, tuple) else parts[0]
 
@@ -144,7 +145,7 @@ def _hypot(emit: Emitter, first: Value, /, *others: Value) -> Expr:
 def _ldexp(name: str, is_numpy: bool, emit: Emitter, x: Value, exponent: Value, /) -> Expr:
     (fraction,) = _floats(emit, (x,), 1, is_numpy)
     power = convert(conversions.integer(emit, exponent, "the exponent"), INT64)
-    return convert(emit.compute(FUNCTIONS[name], fraction, power), fraction.type)
+    return convert(emit.compute(FUNCTIONS[name], conversions.computable(fraction), power), fraction.type)
 
 
 @_in_both("floor", "ceil", "trunc")
@@ -198,22 +199,22 @@ for _name, _count in (("isqrt", 1), ("factorial", 1), ("comb", 2), ("perm", 2)):
 
 
 def _operator(symbol: str, emit: Emitter, x1: Value, x2: Value, /) -> Expr:
-    first, second = _numbers(emit, (x1, x2), 2)
+    first, second = _numbers(emit, (x1, x2), 2, may_be_complex=True)
     return operators.arithmetic(
         emit, symbol, _strong(first) if first.scalar.weak and second.scalar.weak else first, second, as_ufunc=True
     )
 
 
 def _unary(kind: ast.unaryop, emit: Emitter, x: Value, /) -> Expr:
-    return operators.unary(emit, kind, _strong(emit.number(x, "the argument")))
+    return operators.unary(emit, kind, _strong(emit.any_number(x, "the argument")))
 
 
 def _comparison(name: str, emit: Emitter, x1: Value, x2: Value, /) -> Expr:
-    return _strong(operators.order(emit, name, *_numbers(emit, (x1, x2), 2)))
+    return _strong(operators.order(emit, name, *_numbers(emit, (x1, x2), 2, may_be_complex=True)))
 
 
 def _connective(name: str, emit: Emitter, x1: Value, x2: Value, /) -> Expr:
-    return _strong(op(name, *(conversions.truth(emit, x) for x in _numbers(emit, (x1, x2), 2))))
+    return _strong(op(name, *(conversions.truth(emit, x) for x in _numbers(emit, (x1, x2), 2, may_be_complex=True))))
 
 
 def _register(handler: Handler, table: Mapping[Any, Any]) -> None:
@@ -234,7 +235,7 @@ def _logical_not(emit: Emitter, x: Value, /) -> Expr:
 
 @implements(np.reciprocal)
 def _reciprocal(emit: Emitter, x: Value, /) -> Expr:
-    if emit.number(x, "the argument").type.kind != "f":
+    if emit.any_number(x, "the argument").type.kind not in "fc":
         raise emit.error("np.reciprocal of an integer is not supported", "write 1 / x, or 1 // x")
     return _operator("/", emit, Const(1), x)
 
@@ -257,7 +258,7 @@ def _absolute(emit: Emitter, x: Value, /) -> Expr:
 
 @implements(np.square)
 def _square(emit: Emitter, x: Value, /) -> Expr:
-    return _operator("**", emit, x, Const(2, INT8 if emit.number(x, "the argument").type.kind == "b" else INT))
+    return _operator("**", emit, x, Const(2, INT8 if emit.any_number(x, "the argument").type.kind == "b" else INT))
 
 
 @implements(np.sign)
@@ -273,7 +274,7 @@ def _sign(emit: Emitter, x: Value, /) -> Expr:
 def _fmod(emit: Emitter, x1: Value, x2: Value, /) -> Expr:
     dividend, divisor = map(_strong, conversions.promoted(emit, _numbers(emit, (x1, x2), 2)))
     if dividend.type.kind == "f":
-        return emit.compute(FUNCTIONS["fmod"], dividend, divisor)
+        return convert(emit.compute(FUNCTIONS["fmod"], *map(conversions.computable, (dividend, divisor))), divisor.type)
     return emit.compute(numbers.truncated_remainder, dividend, divisor)
 
 

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from offramp.compiler.frontend import conversions, pointers
+from offramp.compiler.frontend import complexes, conversions, pointers
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.values import (
@@ -20,7 +20,7 @@ from offramp.compiler.frontend.values import (
     type_of,
 )
 from offramp.compiler.ir import build
-from offramp.compiler.ir.types import BOOL, FLOAT, FLOAT64, INT, INT8, INT64, UINT64, Pointer, Scalar
+from offramp.compiler.ir.types import BOOL, FLOAT, FLOAT16, FLOAT64, INT, INT8, INT64, UINT64, Pointer, Scalar
 from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, constant, convert, op, select
 from offramp.devlib import numbers
 from offramp.devlib.math import FUNCTIONS
@@ -59,7 +59,7 @@ def binary(emit: Emitter, node: ast.operator, left: Value, right: Value) -> Valu
             return Static(first + second)
         case "+", Expr(type=Pointer()), _ if emit.options.library:
             return pointers.advanced(left, conversions.integer(emit, right, "an offset"))
-    left, right = (emit.number(operand, f"an operand of '{symbol}'") for operand in (left, right))
+    left, right = (emit.any_number(operand, f"an operand of '{symbol}'") for operand in (left, right))
     if (folded := _fold_in_python(symbol, in_python, left, right)) is not None:
         return folded
     return arithmetic(emit, symbol, left, right)
@@ -92,6 +92,11 @@ def arithmetic(emit: Emitter, symbol: str, left: Expr, right: Expr, *, as_ufunc:
         if symbol == "-" and not common.weak:
             raise emit.error("NumPy's booleans cannot be subtracted", "use '^', or convert them with int(...)")
         common = INT if common.weak else INT8
+    if common.kind == "c":
+        return complexes.arithmetic(emit, symbol, left, right, common)
+    if common == FLOAT16 and symbol not in ("&", "|", "^", "<<", ">>"):
+        left, right = (conversions.computable(conversions.to_operand(emit, x, common)) for x in (left, right))
+        return convert(arithmetic(emit, symbol, left, right, as_ufunc=as_ufunc), common)
     if symbol == "/" and common.kind != "f":
         if common.weak:
             emit.require(right.differs(0), ZeroDivisionError, "division by zero")
@@ -178,11 +183,11 @@ def _float_power(emit: Emitter, base: Expr, exponent: Expr) -> Expr:
 def unary(emit: Emitter, node: ast.unaryop, value: Value) -> Expr:
     if isinstance(node, ast.Not):
         return ~conversions.truth(emit, value)
-    operand = emit.number(value, "the operand")
+    operand = emit.any_number(value, "the operand")
     if operand.type == BOOL:
         operand = convert(operand, INT)
     if isinstance(node, ast.Invert):
-        if operand.type.kind == "f":
+        if operand.type.kind in "fc":
             raise emit.error(f"'~' needs an integer, not {describe(operand.type)}", "use 'not', or int(...)")
         return Const(~operand.value) if isinstance(operand, Const) and operand.type == INT else ~operand
     if operand.type.kind == "b":
@@ -217,10 +222,13 @@ def order(emit: Emitter, name: str, left: Value, right: Value) -> Expr:
         return order(emit, name.replace("g", "l"), right, left)
     if name in ("eq", "ne") and (same := _equality_of_others(emit, left, right)) is not None:
         return same if name == "eq" else ~same
-    left, right = emit.number(left, "a compared value"), emit.number(right, "a compared value")
+    as_number = emit.any_number if name in ("eq", "ne") else emit.number
+    left, right = as_number(left, "a compared value"), as_number(right, "a compared value")
     result = BOOL if left.scalar.weak and right.scalar.weak else BOOL.strong
     if left.scalar.is_integer and right.scalar.is_integer:
         return convert(_order_integers(emit, name, left, right), result)
+    if (quickly := complexes.order_of_magnitude(emit, name, left, right)) is not None:
+        return convert(quickly, result)
     first, second = conversions.promoted(emit, (left, right))
     if emit.checks and {left.type, right.type} == {INT, FLOAT}:
         return _order_exactly(emit, name, left, right, emit.once(first), emit.once(second))

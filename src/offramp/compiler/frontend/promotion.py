@@ -4,14 +4,18 @@ import functools
 
 import numpy as np
 
-from offramp.compiler.frontend.values import Alternatives, ValueType, alternatives
-from offramp.compiler.ir.types import INT, INT64, Array, Pointer, Scalar, scalar_of
+from offramp.compiler.frontend.values import Alternatives, Named, ValueType, alternatives, is_named_tuple, rebuilt
+from offramp.compiler.ir.types import INT, INT64, Array, Pointer, Scalar, UndefinedOperation, scalar_of
 
-_RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
+_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 
 @functools.cache
 def promote(first: Scalar, second: Scalar) -> Scalar:
+    if first.record or second.record:
+        if first.dtype != second.dtype:
+            raise UndefinedOperation(f"{first} and {second} have no type in common", "use one field, as in a['x']")
+        return first
     if first.weak and second.weak:
         return max(first, second, key=lambda scalar: _RANK[scalar.kind])
     stand_ins = [scalar.dtype.type(0).item() if scalar.weak else scalar.dtype for scalar in (first, second)]
@@ -39,8 +43,14 @@ def join(first: ValueType, second: ValueType) -> ValueType | None:
                 first.writable and second.writable,
                 first.aligned and second.aligned,
                 first.resident or second.resident,
+                first.is_cut or second.is_cut,
             )
         case tuple(), tuple() if len(first) == len(second):
             items = tuple(joined for pair in zip(first, second, strict=True) if (joined := join(*pair)) is not None)
-            return items if len(items) == len(first) else None
+            if len(items) < len(first):
+                return None
+            kinds = {each.kind if isinstance(each, Named) else tuple for each in (first, second)}
+            if len(kinds) == 1:
+                return rebuilt(first, items)
+            return items if all(kind is tuple or is_named_tuple(kind) for kind in kinds) else None
     return None

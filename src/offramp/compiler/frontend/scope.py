@@ -14,7 +14,7 @@ from offramp.compiler.frontend.source import span_of, statements_in
 from offramp.compiler.frontend.values import Value, type_of
 from offramp.compiler.frontend.variables import Binding, Edge, State, Variables
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.types import Array
+from offramp.compiler.ir.types import Array, UndefinedOperation
 from offramp.core.errors import Span, did_you_mean
 from offramp.core.native import Compilable
 
@@ -69,6 +69,8 @@ class Scope:
         outer, self.emit.span = self.emit.span, self.span(node)
         try:
             yield
+        except UndefinedOperation as undefined:
+            raise self.emit.error(*undefined.args) from None
         finally:
             self.emit.span = outer
 

@@ -37,7 +37,7 @@ def sequence(emit: Emitter, iterable: Value) -> Sequence:
 
 def array_item(emit: Emitter, array: Expr, position: Expr) -> Value:
     if array.array.ndim == 1:
-        return subscripts.Place(array, (position,)).load(emit)
+        return subscripts.Place(array, (position,)).read(emit)
     return emit.compute(arrays.row, array, position)
 
 

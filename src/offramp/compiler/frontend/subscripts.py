@@ -1,6 +1,8 @@
 """`x[...]` and `x.name`: the elements and views of arrays, the items of tuples, and what pointers refer to."""
 
 import functools
+import itertools
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,8 +24,8 @@ from offramp.compiler.frontend.values import (
 )
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import offset
-from offramp.compiler.ir.types import INT, Array, Pointer, Scalar
-from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Const, Expr, Var, data, op, owner, shape, strides
+from offramp.compiler.ir.types import INT, Array, Pointer, Scalar, is_aligned_within
+from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Const, Expr, Op, Var, data, op, owner, shape, strides
 from offramp.core import native
 from offramp.core.errors import did_you_mean
 from offramp.devlib import arrays
@@ -36,22 +38,36 @@ class Slice(NamedTuple):
 
 
 Key = list[Value | Slice]
+Axes = Sequence[tuple[Expr, Expr]]
 WHOLE = Slice(NONE, NONE, NONE)
 _ELLIPSIS = Static(...)
 
 
 class Place(NamedTuple):
-    """Memory that holds one value: an array's element, or what a pointer points to."""
+    """Memory that holds one value: an array's element or a field of one, or what a pointer points to."""
 
     base: Expr
     indices: tuple[Expr, ...] = ()
+    field: Scalar | None = None
+    start: int = 0  # of the field, in bytes
 
     @property
     def type(self) -> Scalar | Pointer:
+        if self.field:
+            return self.field
         return self.base.type.element if isinstance(self.base.type, Array) else pointers.pointee(self.base)
 
     def load(self, emit: Emitter) -> Expr:
-        return emit.load(self.type, self.base, self.indices)
+        return emit.load(self.type, self.base, self.indices, self.start)
+
+    def read(self, emit: Emitter) -> Expr:
+        """A record is not copied: as in NumPy, it is a view, here one with no axes."""
+        return self.as_array() if self.type.kind == "V" else self.load(emit)
+
+    def as_array(self) -> Expr:
+        distance = sum(map(operator.mul, self.indices, strides(self.base)), ZERO)
+        element = _view_of(self.base, distance, (), None)
+        return part_of(element, self.field, self.start) if self.field else element
 
     def store(self, emit: Emitter, value: Value) -> None:
         kind = self.type
@@ -59,10 +75,38 @@ class Place(NamedTuple):
             emit.check(FALSE, ir.Message(ValueError, "assignment destination is read-only"))
             return
         if isinstance(kind, Scalar):
-            value = conversions.to_element(emit, emit.number(value, "an array's element"), kind)
+            is_record = kind.record and isinstance(value, Expr) and value.type.kind == "V"
+            number = value if is_record and isinstance(value, Expr) else emit.any_number(value, "an array's element")
+            value = conversions.to_element(emit, number, kind)
         elif not (isinstance(value, Expr) and isinstance(value.type, Pointer)):
             raise emit.error(f"a pointer is needed here, not {describe(type_of(value))}")
-        emit.emit(ir.Store(self.base, self.indices, value))
+        emit.store(self.base, value, self.indices, self.start)
+
+
+def part_of(array: Expr, part: Scalar, start: int, sizes: tuple[int, ...] = ()) -> Expr:
+    """A view of what lies `start` bytes into each element: one `part`, or so many of them in C order."""
+    whole, steps = array.array, [Const(part.size * math.prod(sizes[axis + 1 :])) for axis in range(len(sizes))]
+    ndim = whole.ndim + len(sizes)
+    unit_axis = ndim - 1 if sizes else whole.unit_axis if part.size == whole.element.size else None
+    is_aligned, is_cut = is_aligned_within(whole, part, start), sizes[-1] == 1 if sizes else whole.is_cut
+    kind = replace(whole, element=part, ndim=ndim, unit_axis=unit_axis, aligned=is_aligned, is_cut=is_cut)
+    layout = (*shape(array), *map(Const, sizes), *strides(array), *steps)
+    return op("view", offset(data(array), start), owner(array), *layout, type=kind)
+
+
+def _element(array: Expr, indices: tuple[Expr, ...]) -> Place:
+    """`a["x"][i]` is taken as `a[i]["x"]`, so that the passes can tell it from other uses of `a`."""
+    match data(array):
+        case Op("offset", (Op("data", (whole,)), Const(start))) if whole.scalar.is_compound:
+            pass
+        case Op("data", (whole,)) if whole.scalar.is_compound:
+            start = 0
+        case _:
+            return Place(array, indices)
+    is_inside = array.scalar != whole.scalar and 0 <= start <= whole.scalar.size - array.scalar.size
+    if is_inside and array == part_of(whole, array.scalar, start):
+        return Place(whole, indices, array.scalar, start)
+    return Place(array, indices)
 
 
 def subscript(emit: Emitter, base: Value, key: Key) -> Value | Place:
@@ -120,7 +164,7 @@ def item_at(emit: Emitter, items: tuple[Value, ...], position: Expr) -> Value:
 
 def _array_subscript(emit: Emitter, array: Expr, key: Key) -> Value | Place:
     if len(key) == array.array.ndim and not any(isinstance(item, Slice) or item in (NONE, _ELLIPSIS) for item in key):
-        return Place(array, tuple(axis_index(emit, array, axis, item) for axis, item in enumerate(key)))
+        return _element(array, tuple(axis_index(emit, array, axis, item) for axis, item in enumerate(key)))
     return view(emit, array, key)
 
 
@@ -146,7 +190,8 @@ def view(emit: Emitter, array: Expr, key: Key) -> Expr:
     axes: list[tuple[Expr, Expr]] = []
     unit_axis = None
     sources = iter(enumerate(zip(shape(array), strides(array), strict=True)))
-    for item in spelt_out(emit, array, key):
+    items = spelt_out(emit, array, key)
+    for item in items:
         if item == NONE:
             axes.append((ONE, ZERO))
             continue
@@ -159,7 +204,10 @@ def view(emit: Emitter, array: Expr, key: Key) -> Expr:
             unit_axis = len(axes)
         distance += start * stride
         axes.append((count, stride * step))
-    return rearranged(emit, array, distance, axes, unit_axis)
+    # Picking rows, or a stretch of them, leaves the inner axes as they were.
+    rest = list(itertools.dropwhile(lambda item: isinstance(item, Expr), items))
+    keeps_rows = all(item == WHOLE for item in rest[1:]) and all(getattr(item, "step", 0) == NONE for item in rest[:1])
+    return rearranged(emit, array, distance, axes, unit_axis, may_cut=array.array.is_cut or not keeps_rows)
 
 
 def _slice_of(emit: Emitter, item: Slice, size: Expr) -> tuple[Expr, Expr, Expr]:
@@ -173,18 +221,19 @@ def _slice_of(emit: Emitter, item: Slice, size: Expr) -> tuple[Expr, Expr, Expr]
     return first, count, step
 
 
-def rearranged(emit: Emitter, array: Expr, distance: Expr, axes: Sequence[tuple[Expr, Expr]], unit: int | None) -> Expr:
+def rearranged(emit: Emitter, array: Expr, distance: Expr, axes: Axes, unit: int | None, may_cut: bool = False) -> Expr:
     """A view that starts `distance` bytes on, with a size and a stride for each axis."""
 
     def short(value: Expr) -> Expr:
         return value if value.size <= 2 else emit.variable(value)  # an array's own size stays recognisable
 
-    return _view_of(array, short(distance), [(short(size), short(stride)) for size, stride in axes], unit)
+    return _view_of(array, short(distance), [(short(size), short(stride)) for size, stride in axes], unit, may_cut)
 
 
-def _view_of(array: Expr, distance: Expr, axes: Sequence[tuple[Expr, Expr]], unit: int | None) -> Expr:
+def _view_of(array: Expr, distance: Expr, axes: Axes, unit: int | None, may_cut: bool = False) -> Expr:
     layout = [size for size, _ in axes] + [stride for _, stride in axes]
-    kind = replace(array.array, ndim=len(axes), unit_axis=unit)
+    is_cut = may_cut and len(axes) > 1 and unit == len(axes) - 1
+    kind = replace(array.array, ndim=len(axes), unit_axis=unit, is_cut=is_cut)
     return op("view", offset(data(array), distance), owner(array), *layout, type=kind)
 
 
@@ -192,12 +241,14 @@ def permuted(array: Expr, order: Sequence[int | None]) -> Expr:
     """A view with these of the array's axes. None stands for a new one, of size 1."""
     axes = [(ONE, ZERO) if axis is None else (shape(array)[axis], strides(array)[axis]) for axis in order]
     unit = array.array.unit_axis
-    return _view_of(array, ZERO, axes, order.index(unit) if unit is not None and unit in order else None)
+    return _view_of(array, ZERO, axes, order.index(unit) if unit is not None and unit in order else None, True)
 
 
 def resized(array: Expr, sizes: Sequence[Expr]) -> Expr:
     """A view with other sizes, or with other expressions for the same."""
-    return _view_of(array, ZERO, list(zip(sizes, strides(array), strict=True)), array.array.unit_axis)
+    return _view_of(
+        array, ZERO, list(zip(sizes, strides(array), strict=True)), array.array.unit_axis, array.array.is_cut
+    )
 
 
 def dense_view(emit: Emitter, array: Expr, sizes: tuple[Expr, ...]) -> Expr:
@@ -220,6 +271,6 @@ def attribute(emit: Emitter, base: Expr, name: str) -> Value | Place:
         known |= {"shape": shape(base), "strides": strides(base), "ndim": from_python(ndim)}
         known |= {"size": size, "nbytes": size * element.size}
     if name not in known:
-        fix = did_you_mean(name, known, "docs/language.md lists those that are")
+        fix = did_you_mean(name, [*known, *(element.dtype.names or ())], "docs/language.md lists those that are")
         raise emit.error(f"the attribute '{name}' of {describe(base.type)} is not supported", fix)
     return known[name]

@@ -2,14 +2,14 @@
 
 import enum
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from offramp.compiler.ir.types import BOOL, FLOAT, INT, Array, Pointer, Scalar, Type, scalar_of
-from offramp.compiler.ir.values import Const, Expr, Var
+from offramp.compiler.ir.types import BOOL, COMPLEX, FLOAT, INT, Array, Pointer, Scalar, Type, scalar_of
+from offramp.compiler.ir.values import Const, Expr, Var, components, compound
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,9 @@ class Static:
     value: Any
 
     def _key(self) -> Any:
-        return (type(self.value), self.value) if isinstance(self.value, str | np.dtype) else id(self.value)
+        if isinstance(self.value, np.dtype):
+            return self.value, self.value.type is np.record
+        return (type(self.value), self.value) if isinstance(self.value, str) else id(self.value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Static) and self._key() == other._key()
@@ -28,26 +30,58 @@ class Static:
         return hash(self._key())
 
 
+class Named(tuple[Any, ...]):
+    """The items, or their types, of a named tuple whose class is `kind`; or those that a nested function carries."""
+
+    kind: Any
+
+    def __new__(cls, kind: Any, items: Iterable[Any]) -> Self:
+        named = super().__new__(cls, items)
+        named.kind = kind
+        return named
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.kind, tuple(self)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Named) and self.kind is other.kind and super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((self.kind, *self))
+
+
+def rebuilt(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
+    """A tuple that is named if the model is."""
+    return Named(model.kind, items) if isinstance(model, Named) else tuple(items)
+
+
+def is_named_tuple(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, tuple) and hasattr(kind, "_make")
+
+
 Value: TypeAlias = Expr | Static | tuple["Value", ...]
 ValueType: TypeAlias = Type | Static | tuple["ValueType", ...]
 
 NONE = Static(None)
-_PYTHON_SCALARS = {bool: BOOL, int: INT, float: FLOAT}
+_PYTHON_SCALARS = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
 
 
 def type_of(value: Value) -> ValueType:
     if isinstance(value, tuple):
-        return tuple(map(type_of, value))
+        return rebuilt(value, map(type_of, value))
     return value if isinstance(value, Static) else value.type
 
 
 def leaves(value: Value) -> Iterator[Expr]:
-    """The IR values inside a value, in order."""
+    """The IR values inside a value, in order. Compounds are taken apart."""
     if isinstance(value, tuple):
         for item in value:
             yield from leaves(item)
     elif isinstance(value, Expr):
-        yield value
+        yield from components(value)
 
 
 def variables_in(value: Value) -> tuple[Var, ...]:
@@ -56,20 +90,24 @@ def variables_in(value: Value) -> tuple[Var, ...]:
 
 def map_leaves(value: Value, change: Callable[[Expr], Expr]) -> Value:
     if isinstance(value, tuple):
-        return tuple(map_leaves(item, change) for item in value)
-    return change(value) if isinstance(value, Expr) else value
+        return rebuilt(value, (map_leaves(item, change) for item in value))
+    return compound(value.type, list(map(change, components(value)))) if isinstance(value, Expr) else value
 
 
 def fresh(type: ValueType, name: str = "") -> Value:
     """New variables to hold a value of this type."""
     if isinstance(type, tuple):
-        return tuple(fresh(item, name) for item in type)
+        return rebuilt(type, (fresh(item, name) for item in type))
     return type if isinstance(type, Static) else Var(type, name)
 
 
 def describe(type: ValueType) -> str:
     """A type, in a user's words."""
     match type:
+        case Named() if not is_named_tuple(type.kind):
+            return describe(Static(type.kind))
+        case Named():
+            return f"a {type.kind.__name__}{describe(tuple(type)).removeprefix('a tuple ')}"
         case tuple():
             return f"a tuple ({', '.join(describe(item).removeprefix('a ').removeprefix('an ') for item in type)})"
         case Static(None):
@@ -78,6 +116,8 @@ def describe(type: ValueType) -> str:
             return f"'{value.__name__}'" if hasattr(value, "__name__") else f"a {value.__class__.__name__}"
         case Pointer(Alternatives()):
             return "a function chosen at run time"
+        case Array(element, 0) if element.record:
+            return f"a {element}"
         case Array(element, ndim):
             return f"a {ndim}-d array of {element}"
     return f"{'an' if str(type).startswith('i') else 'a'} {type}"
@@ -96,29 +136,40 @@ def scalar_type(kind: Any) -> Scalar | None:
 
 
 def array_type(array: Any) -> Array | None:
-    """The type of a NumPy array. `devlib.calls.unbox_array` makes the same distinctions."""
+    """The type of a NumPy array or record. `devlib.calls.unbox_array` makes the same distinctions."""
     element = scalar_of(array.dtype)
-    if element is None or isinstance(array, np.matrix) or hasattr(array, "mask"):
+    if element is None or isinstance(array, np.matrix) or hasattr(type(array), "mask"):
         return None
-    unit_axis = max((axis for axis, stride in enumerate(array.strides) if stride == element.size), default=None)
-    return Array(
-        element, array.ndim, unit_axis, array.flags.writeable, array.flags.aligned, hasattr(array, "is_resident")
-    )
+    array = array if isinstance(array, np.ndarray) else array[...]
+    unit_axis, lie_apart = None, False
+    for axis, (size, stride) in enumerate(zip(array.shape, array.strides, strict=True)):
+        lie_apart = lie_apart if size == 1 else stride != element.size
+        unit_axis = axis if stride == element.size and not lie_apart else unit_axis
+    is_aligned = array.flags.aligned
+    if element.record:
+        is_aligned = not any(number % element.alignment for number in (array.ctypes.data, *array.strides))
+    return Array(element, array.ndim, unit_axis, array.flags.writeable, is_aligned, hasattr(type(array), "is_resident"))
 
 
-def from_python(thing: Any, array: Callable[[Any, Array], Expr] | None = None) -> Value:
-    """A Python object as a constant. `array` supplies the value of each array in it."""
+def from_python(thing: Any, array: Callable[[Any, Array], Expr] | None = None, opens_named: bool = False) -> Value:
+    """A Python object as a constant. `array` supplies the value of each array and record in it."""
     if isinstance(thing, enum.IntEnum | enum.IntFlag):
         return Const(int(thing))
     if type(thing) in _PYTHON_SCALARS:
         return Const(thing, _PYTHON_SCALARS[type(thing)])
-    if isinstance(thing, np.generic) and (scalar := scalar_of(thing.dtype)):
+    if isinstance(thing, np.generic) and (scalar := scalar_of(thing.dtype)) and not scalar.record:
         return Const(thing.item(), scalar)
-    if type(thing) is tuple:
-        return tuple(from_python(item, array) for item in thing)
-    if array and isinstance(thing, np.ndarray) and (kind := array_type(thing)):
+    if type(thing) is tuple or (opens_named and _has_only_fields(type(thing))):
+        items = (from_python(item, array, opens_named) for item in thing)
+        return tuple(items) if type(thing) is tuple else Named(type(thing), items)
+    if array and isinstance(thing, np.ndarray | np.void) and (kind := array_type(thing)):
         return array(thing, kind)
     return Static(thing)
+
+
+def _has_only_fields(kind: type) -> bool:
+    """Of a named tuple's class. One with properties stays an object, whose attributes Python works out."""
+    return is_named_tuple(kind) and not inspect.getmembers(kind, lambda member: isinstance(member, property))
 
 
 def as_tuple(value: Value) -> Value:
@@ -129,7 +180,11 @@ def as_tuple(value: Value) -> Value:
 def to_python(value: Value, numbers: Iterator[Any]) -> Any:
     """The Python object for a value, given what those of its leaves that are not constant held at run time."""
     if isinstance(value, tuple):
-        return tuple(to_python(item, numbers) for item in value)
+        items = tuple(to_python(item, numbers) for item in value)
+        return value.kind._make(items) if isinstance(value, Named) and is_named_tuple(value.kind) else items
+    if isinstance(value, Expr) and value.type.is_compound:
+        given = [Const(to_python(part, numbers), part.type) for part in components(value)]
+        value = compound(value.type, given)
     if isinstance(value, Const):
         return value.value if value.scalar.weak else value.scalar.dtype.type(value.value)
     return value.value if isinstance(value, Static) else next(numbers)

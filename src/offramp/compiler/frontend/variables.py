@@ -22,7 +22,7 @@ from offramp.compiler.frontend.values import (
 )
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import BOOL
-from offramp.compiler.ir.values import FALSE, TRUE, Const, Var, zero
+from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, Var, zero
 from offramp.core.errors import CompileError
 
 
@@ -129,7 +129,10 @@ class Variables:
         if value != home:
             if isinstance(value, tuple):  # as in `pair = pair[1], pair[0]`
                 value = map_leaves(value, self.emit.snapshot)
-            self.emit.assign_all(variables_in(home), list(leaves(widen(self.emit, value, type))))
+            if isinstance(home, Var) and isinstance(new := widen(self.emit, value, type), Expr):
+                self.emit.assign(home, self.emit.stored(new))
+            else:
+                self.emit.assign_all(variables_in(home), list(leaves(widen(self.emit, value, type))))
         return home
 
     def binding_for(self, name: str, form: Form | Conflict) -> Binding | Conflict:

@@ -17,6 +17,7 @@ from offramp.compiler.ir.values import (
     Expr,
     Op,
     Var,
+    components,
     constant,
     convert,
     data,
@@ -44,7 +45,13 @@ class Builder:
             self.body.append(statement)
 
     def assign(self, target: Var, value: Expr) -> Var:
-        self.emit(ir.Assign(target, value))
+        if not target.type.is_compound:
+            self.emit(ir.Assign(target, value))
+            return target
+        own = target.components
+        # In `z = z * z`, the new imaginary part comes from the old real one.
+        new = [x if x.variables.isdisjoint(own[:at]) else self.variable(x) for at, x in enumerate(components(value))]
+        self.emit(*map(ir.Assign, own, new))
         return target
 
     def variable(self, value: Expr, name: str = "") -> Var:
@@ -58,13 +65,19 @@ class Builder:
         """The value, computed once however often it is used."""
         return self.variable(value) if isinstance(value, Op) else value
 
-    def load(self, type: Type, source: Expr, indices: tuple[Expr, ...] = ()) -> Var:
-        target = Var(type)
-        self.emit(ir.Load(target, source, indices))
+    def load(self, type: Type, source: Expr, indices: tuple[Expr, ...] = (), start: int = 0) -> Var:
+        """`start` is how many bytes into the array's element the value lies, if it is a field."""
+        return self.load_into(Var(type), source, indices, start)
+
+    def load_into(self, target: Var, source: Expr, indices: tuple[Expr, ...], start: int = 0) -> Var:
+        for place, part, variable in _accesses(source, start, target):
+            assert isinstance(variable, Var)
+            self.emit(ir.Load(variable, place, indices, part=part))
         return target
 
-    def store(self, pointer: Expr, value: Expr) -> None:
-        self.emit(ir.Store(pointer, (), value))
+    def store(self, destination: Expr, value: Expr, indices: tuple[Expr, ...] = (), start: int = 0) -> None:
+        for place, part, number in _accesses(destination, start, value):
+            self.emit(ir.Store(place, indices, number, part=part))
 
     def intrinsic(self, name: str, type: Type, *operands: Expr, detail: Any = None) -> Var:
         target = Var(type)
@@ -129,6 +142,17 @@ class Builder:
             self.assign(names[parameter], argument)
         self.emit(*walk.rename(function.body, names, **({"span": self.span} if is_library else {})))
         return tuple(names[result] for result in function.results)
+
+
+def _accesses(place: Expr, start: int, value: Expr) -> list[tuple[Expr, int | None, Expr]]:
+    """For each component of a value: the array or pointer, the part of an element, and that component."""
+    if not (value.type.is_compound or element_of(place.type).is_compound):
+        return [(place, None, value)]
+    pairs = zip(value.scalar.parts, components(value), strict=True)
+    return [
+        (place, start + distance, number) if place.type.kind == "a" else (offset(place, distance), None, number)
+        for (distance, _), number in pairs
+    ]
 
 
 def slot_count(values: Sequence[Expr]) -> int:
@@ -200,7 +224,7 @@ def identity(operator: str, type: Type) -> Const:
     assert isinstance(element, Scalar)
     is_float = element.kind == "f"
     values = {
-        "+": -0.0,
+        "+": complex(-0.0, -0.0) if element.kind == "c" else -0.0,
         "*": 1,
         "min": math.inf if is_float else element.highest,
         "max": -math.inf if is_float else element.lowest,

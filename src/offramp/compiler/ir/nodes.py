@@ -98,6 +98,7 @@ class Load(Statement):
     indices: tuple[Expr, ...] = ()
     mask: Expr | None = None
     aligned: bool = True
+    part: int | None = None  # of a compound element, how many bytes into it the value lies
     READS = ("source", "indices", "mask")
     WRITES = ("target",)
 
@@ -109,6 +110,7 @@ class Store(Statement):
     value: Expr
     mask: Expr | None = None
     aligned: bool = True
+    part: int | None = None
     READS = ("destination", "indices", "value", "mask")
 
 

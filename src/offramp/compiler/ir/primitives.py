@@ -105,6 +105,10 @@ _OPERATIONS = [
     # Only a GPU has these.
     *(_approximation(opcode) for opcode in ("ex2", "lg2", "sin", "cos")),
     Operation("convert"),
+    # Between a float and the bits of a float16.
+    Operation("widen_half", fold=lambda bits: np.uint16(bits).view(np.float16), cost=8),
+    Operation("narrow_to_half", fold=lambda x: np.float16(x).view(np.uint16), cost=10),
+    Operation("compound", cost=0),  # see `values.compound`; no statement holds one
     Operation("bitcast", {"biuf": "bitcast {a} to {r}"}, cost=0),
     Operation("offset", {"p": "getelementptr i8, {a}, {b}"}, cost=0),
     # Arrays. `detail` is the axis. A view is made of data, owner, shape and strides.

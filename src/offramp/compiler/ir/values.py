@@ -1,16 +1,32 @@
 """The IR's expressions: pure arithmetic on variables and constants. Memory and calls are statements.
 
-Constructors here fold what is constant, so the front end and the passes never see `1 + 1` or `x * 1`.
+Constructors here fold what is constant, so the front end and the passes never see `1 + 1` or `x * 1`. They also
+turn an operation on compounds into operations on their parts, so the passes never see one of those either.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from offramp.compiler.ir.primitives import OPERATIONS
-from offramp.compiler.ir.types import BOOL, INT, POINTER, Array, Scalar, Type, Vector, element_of, like, machine_type
+from offramp.compiler.ir.types import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT,
+    POINTER,
+    Array,
+    Scalar,
+    Type,
+    UndefinedOperation,
+    Vector,
+    element_of,
+    like,
+    machine_type,
+)
 
 
 class Expr:
@@ -76,11 +92,14 @@ class Expr:
 class Var(Expr):
     """A mutable local. Its name is only a label, and is empty for a temporary."""
 
-    __slots__ = ("name",)
+    __slots__ = ("components", "name")
     __match_args__ = ("name",)
 
     def __init__(self, type: Type, name: str = "") -> None:
         self.type, self.name, self.variables, self.size = type, name, frozenset((self,)), 1
+        if type.is_compound:
+            self.components: tuple[Var, ...] = tuple(Var(part, name) for _, part in self.scalar.parts)
+            self.variables = frozenset(self.components)
 
 
 class Const(Expr):
@@ -133,9 +152,11 @@ def constant(value: Any, type: Type) -> Const:
         return Const(int(value), type)
     if element.kind == "b":
         return Const(bool(value), type)
-    if element.kind == "f":
+    if element.kind in "fc":
         with np.errstate(all="ignore"):
-            return Const(float(element.dtype.type(value)), type)
+            return Const(element.dtype.type(value).item(), type)
+    if element.record:
+        raise _undefined(element)
     return Const((int(value) - element.lowest) % (1 << element.bits) + element.lowest, type)
 
 
@@ -150,6 +171,8 @@ def op(name: str, *given: Expr | float, type: Type | None = None, detail: Any = 
     operands = tuple([_operand(operand, model) for operand in given])
     if type is None:
         type = like(model, BOOL) if row.compares else model
+    if model.is_compound or type.is_compound:
+        return _on_compounds(name, operands, type, fast)
     values = [operand.value for operand in operands if isinstance(operand, Const)]
     if row.fold and len(values) == len(operands) and not any(isinstance(value, tuple) for value in values):
         with np.errstate(all="ignore"):
@@ -210,6 +233,85 @@ def uncast(value: Expr) -> Expr:
             return inner
     return value
 
+
+# Compounds
+
+
+def components(value: Expr) -> tuple[Expr, ...]:
+    """The parts of a compound; of anything else, itself."""
+    if not value.type.is_compound:
+        return (value,)
+    if isinstance(value, Const):
+        numbers = np.array([value.value], value.scalar.dtype).view(value.scalar.parts[0][1].dtype).tolist()
+        return tuple(Const(number, part) for number, (_, part) in zip(numbers, value.scalar.parts, strict=True))
+    assert isinstance(value, Var | Op)
+    return value.components if isinstance(value, Var) else value.operands
+
+
+def compound(type: Type, given: Sequence[Expr]) -> Expr:
+    """The value that has these components."""
+    if not (isinstance(type, Scalar) and type.is_compound):
+        return given[0]
+    own = tuple(convert(value, part) for value, (_, part) in zip(given, type.parts, strict=True))
+    numbers = [value.value for value in own if isinstance(value, Const)]
+    if len(numbers) == len(own) and not type.record:
+        return Const(np.array(numbers, own[0].scalar.dtype).view(type.dtype).item(), type)
+    return Op("compound", own, type)
+
+
+def _on_compounds(name: str, operands: tuple[Expr, ...], type: Type, fast: bool) -> Expr:
+    first = operands[0]
+    if name == "compound":
+        return compound(type, operands)
+    if name == "select":
+        return compound(type, [select(first, *pair) for pair in zip(*map(components, operands[1:]), strict=True)])
+    if name == "bitcast":
+        return compound(type, [convert(components(first)[0], type) if first.type == FLOAT16 else first])
+    if name == "convert":
+        return _convert_compound(first, type)
+    if first.type == FLOAT16:  # as NumPy does
+        return convert(op(name, *(convert(operand, FLOAT32) for operand in operands), fast=fast), type)
+    if first.type.kind != "c":
+        raise _undefined(first.scalar)
+    pairs = list(zip(*map(components, operands), strict=True))
+    match name:
+        case "add" | "sub" | "negate":
+            return compound(type, [op(name, *pair, fast=fast) for pair in pairs])
+        case "mul":
+            (a, c), (b, d) = pairs
+            ac, bd, ad, bc = (op("mul", *factors, fast=fast) for factors in ((a, c), (b, d), (a, d), (b, c)))
+            return compound(type, [op("sub", ac, bd, fast=fast), op("add", ad, bc, fast=fast)])
+        case "eq" | "ne":
+            return op("and" if name == "eq" else "or", *(op(name, *pair) for pair in pairs))
+    raise _undefined(first.scalar)
+
+
+def _convert_compound(value: Expr, type: Type) -> Expr:
+    source, target = value.scalar, element_of(type)
+    assert isinstance(target, Scalar)
+    if source == FLOAT16:
+        return convert(op("widen_half", *components(value), type=FLOAT32), type)
+    if source.kind == target.kind == "c" or (source.record and source.dtype == target.dtype):
+        return compound(type, components(value))
+    if source.record or target.record:
+        raise UndefinedOperation(f"{source} cannot be converted to {target}", "take or assign the fields one by one")
+    if source.kind == "c" and target.kind != "b":
+        raise UndefinedOperation(f"{source} cannot be converted to {target}", "take its .real, its .imag or its abs")
+    if source.kind == "c":
+        return convert(value.differs(0), type)
+    if target.kind == "c":
+        return compound(type, [value, Const(0.0, target.real)])
+    exact = value if source == FLOAT32 else convert(value, FLOAT64)
+    return compound(type, [op("narrow_to_half", exact, type=target.parts[0][1])])
+
+
+def _undefined(type: Scalar) -> UndefinedOperation:
+    if type.record:
+        return UndefinedOperation("this needs numbers, not records", "use one field, as in a['x']")
+    return UndefinedOperation(f"this needs real numbers, not {type}", "take the .real, the .imag or the abs")
+
+
+# Simplifying
 
 Simplifier = Callable[[tuple[Expr, ...], Type, Any], Expr | None]
 

@@ -43,7 +43,10 @@ def _verify_statement(statement: ir.Statement, labels: frozenset[ir.Label]) -> N
         case ir.Load(element, array, indices) | ir.Store(array, indices, element) if isinstance(array.type, Array):
             _require(len(indices) == array.type.ndim, "there is one index for each axis", statement)
             _require(_same(INT, *(index.type for index in indices)), "an index is an int64", statement)
-            _require(_same(element.type, array.type.element), "elements have the array's type", statement)
+            if array.type.element.is_compound:
+                _require(statement.part is not None, "an access names one part of a compound", statement)
+            else:
+                _require(_same(element.type, array.type.element), "elements have the array's type", statement)
         case ir.If(condition) | ir.Check(condition):
             _require(_same(condition.type, BOOL), "a condition is one bool", statement)
         case ir.Exit(label):
@@ -59,6 +62,7 @@ def _verify_statement(statement: ir.Statement, labels: frozenset[ir.Label]) -> N
 
 def _verify_expression(value: Expr, statement: ir.Statement) -> None:
     for part in walk.subexpressions(value):
+        _require(not part.type.is_compound, "a statement holds the parts of a compound", statement)
         if isinstance(part, Op):
             types = [operand.type for operand in part.operands]
             if part.name == "select":

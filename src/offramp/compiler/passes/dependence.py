@@ -21,6 +21,18 @@ class Access(NamedTuple):
     def index_variables(self) -> frozenset[Var]:
         return frozenset().union(*[index.variables for index in self.indices])
 
+    @property
+    def bytes(self) -> range:
+        """Those of the element that it touches."""
+        statement = self.step.original
+        assert isinstance(statement, ir.Load | ir.Store)
+        value, start = statement.target if isinstance(statement, ir.Load) else statement.value, statement.part or 0
+        return range(start, start + value.scalar.size)
+
+    def is_other_field(self, other: "Access") -> bool:
+        own, others = self.bytes, other.bytes
+        return (own.stop <= others.start or others.stop <= own.start) and self.array == other.array
+
     def is_same_element(self, other: "Access") -> bool:
         return self.array == other.array and all(
             (a - b).constant == 0 for a, b in zip(self.indices, other.indices, strict=True)
@@ -43,6 +55,7 @@ def distinct(found: list[Access]) -> list[Access]:
         (
             access.array,
             access.writes,
+            access.bytes,
             *(frozenset((product, term[0]) for product, term in index.terms.items()) for index in access.indices),
         )
         for access in found
@@ -54,7 +67,8 @@ def conflicting(found: list[Access]) -> Iterator[tuple[Access, Access]]:
     """Each pair with a write in it, the write first. A write is paired with itself too."""
     for position, write in enumerate(found):
         if write.writes:
-            yield from ((write, other) for at, other in enumerate(found) if at >= position or not other.writes)
+            others = (other for at, other in enumerate(found) if at >= position or not other.writes)
+            yield from ((write, other) for other in others if not write.is_other_field(other))
 
 
 def separation(first: Access, second: Access, loop: Range, trace: Trace) -> Expr:

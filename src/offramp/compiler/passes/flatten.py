@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.build import Builder, element_address
-from offramp.compiler.ir.types import Array
+from offramp.compiler.ir.build import Builder, element_address, offset
+from offramp.compiler.ir.types import Array, is_aligned_within
 from offramp.compiler.ir.values import Expr, Op, Var, op, parts, substitute
 
 
@@ -49,15 +49,11 @@ class _Flattener:
             return None
         match statement := walk.map_operands(statement, self._expression):
             case ir.Load(target, array, indices) if isinstance(array.type, Array):
-                return [
-                    ir.Load(target, element_address(array, indices), aligned=array.type.aligned, span=statement.span)
-                ]
+                address, aligned = _located(array, indices, statement.part or 0, target)
+                return [ir.Load(target, address, aligned=aligned, span=statement.span)]
             case ir.Store(array, indices, value) if isinstance(array.type, Array):
-                return [
-                    ir.Store(
-                        element_address(array, indices), (), value, aligned=array.type.aligned, span=statement.span
-                    )
-                ]
+                address, aligned = _located(array, indices, statement.part or 0, value)
+                return [ir.Store(address, (), value, aligned=aligned, span=statement.span)]
             case ir.Assign(target, value) if isinstance(target.type, Array):
                 out = Builder(statement.span)
                 own = self.variables([target])
@@ -71,6 +67,11 @@ class _Flattener:
             case ir.Callback(_, _, operands):
                 return [replace(statement, operands=_spread(operands))]
         return [statement]
+
+
+def _located(array: Expr, indices: tuple[Expr, ...], part: int, value: Expr) -> tuple[Expr, bool]:
+    """A value's address, and whether that is aligned."""
+    return offset(element_address(array, indices), part), is_aligned_within(array.array, value.scalar, part)
 
 
 def _spread(values: Iterable[Expr]) -> tuple[Expr, ...]:

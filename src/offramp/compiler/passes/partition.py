@@ -84,7 +84,7 @@ class Partitioner:
         if is_free and count is None:
             count = select(_work(body) < WORTH_THREADS, ONE, 0)
         reduces_floats = any(
-            not reduce.operator or reduce.partial.scalar.kind == "f" for reduce in walk.find(body, ir.Reduce)
+            not reduce.operator or reduce.partial.scalar.kind in "fc" for reduce in walk.find(body, ir.Reduce)
         )
         is_one_level = is_free and loops[0].levels == region.level | Level.LANE
         balanced = is_one_level and not reduces_floats and _is_uneven(loops[0])

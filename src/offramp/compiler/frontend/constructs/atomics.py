@@ -2,17 +2,18 @@
 
 import ast
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 from offramp.compiler.frontend import conversions, expressions
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.liveness import NameLiveness, assigned_names, read_names
-from offramp.compiler.frontend.subscripts import Place
-from offramp.compiler.frontend.values import Value, leaves, map_leaves
+from offramp.compiler.frontend.subscripts import Place, part_of
+from offramp.compiler.frontend.values import Value, map_leaves, variables_in
 from offramp.compiler.frontend.variables import Binding
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.types import Array, Scalar
-from offramp.compiler.ir.values import FALSE, TRUE, Expr, Var
+from offramp.compiler.ir.types import Array, Scalar, is_aligned_within
+from offramp.compiler.ir.values import FALSE, TRUE, Expr, Var, components, compound, constant
 
 _TEMPORARY = "the atomic value"
 _EXAMPLES = {
@@ -65,9 +66,9 @@ def _location(construct: Construct) -> ast.expr:
         updated: list[ast.expr] = [part.target for part in simple if isinstance(part, ast.AugAssign)]
         updated += [target for target in reversed(targets) if ast.unparse(target) in reads]
         match kind, statements[0]:
-            case "read", ast.Assign([_], ast.Name() | ast.Subscript() as source):
+            case "read", ast.Assign([_], ast.Name() | ast.Subscript() | ast.Attribute() as source):
                 return source
-            case "write", ast.Assign([ast.Name() | ast.Subscript() as target]):
+            case "write", ast.Assign([ast.Name() | ast.Subscript() | ast.Attribute() as target]):
                 return target
             case "update" | "capture" | "compare", _ if updated and (len(targets) == 1) == (kind != "capture"):
                 return updated[0]
@@ -89,7 +90,7 @@ class _Replacer(ast.NodeTransformer):
         return result
 
     def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, ast.Name | ast.Subscript) and ast.unparse(node) == self.text:
+        if isinstance(node, ast.Name | ast.Subscript | ast.Attribute) and ast.unparse(node) == self.text:
             return ast.copy_location(ast.Name(_TEMPORARY, node.ctx), node)
         return self.generic_visit(node)
 
@@ -105,7 +106,7 @@ class _Replacer(ast.NodeTransformer):
         return node
 
 
-def _lower_statements(construct: Construct, value: Var, statements: list[ast.stmt]) -> Expr | None:
+def _lower_statements(construct: Construct, value: Expr, statements: list[ast.stmt]) -> Expr | None:
     """Gives the location's new value, if it has one."""
     scope = construct.scope
     scope.variables.state[_TEMPORARY] = Binding(value)
@@ -115,24 +116,47 @@ def _lower_statements(construct: Construct, value: Var, statements: list[ast.stm
     new = scope.variables.state.pop(_TEMPORARY, Binding(value))
     if not isinstance(new, Binding):
         raise construct.error("atomic", "an atomic location holds one number", "assign it a number")
-    return scope.emit.number(new.value, "an atomic value") if new.value is not value else None
+    return scope.emit.any_number(new.value, "an atomic value") if new.value is not value else None
+
+
+def _steps(construct: Construct, kind: Scalar, statements: list[ast.stmt]) -> Iterator[tuple[int, Var, Expr]]:
+    """The atomic steps that make up the construct: for each, the part that it is for, that part, and the whole.
+
+    A complex number is too wide for one step, but its two parts can be added to one after the other.
+    """
+    is_sum = all(isinstance(part, ast.AugAssign) and isinstance(part.op, ast.Add | ast.Sub) for part in statements)
+    if kind.kind == "c" and not (is_sum and _TEMPORARY not in read_names(*statements)):
+        raise construct.error(
+            "atomic", "a complex number can be updated atomically only by += and -=", "use 'critical'"
+        )
+    for position, (_, part) in enumerate(kind.parts):
+        value = Var(part)
+        yield (
+            position,
+            value,
+            compound(kind, [value if at == position else constant(0, part) for at in range(len(kind.parts))]),
+        )
 
 
 def _on_element(construct: Construct, location: ast.expr, statements: list[ast.stmt]) -> None:
     scope, emit = construct.scope, construct.emit
-    assert isinstance(location, ast.Subscript)
+    assert isinstance(location, ast.Subscript | ast.Attribute)
     with scope.at(location):
         place = expressions.reference(scope, location)
-        if not (isinstance(place, Place) and isinstance(place.base.type, Array)):
+        if not (isinstance(place, Place) and isinstance(place.base.type, Array) and place.type.kind != "V"):
             raise emit.error("'atomic' acts on one number", "index down to an element, or use 'critical'")
-        emit.require(TRUE if place.base.type.aligned else FALSE, ValueError, "an atomic needs an aligned array")
+        kind = place.field or place.base.scalar
+        is_aligned = is_aligned_within(place.base.type, kind, place.start)
+        emit.require(TRUE if is_aligned else FALSE, ValueError, "an atomic needs an aligned array")
         if not construct.has_clause("read"):
             emit.require(TRUE if place.base.type.writable else FALSE, ValueError, "assignment destination is read-only")
-    value = Var(place.base.scalar)
-    with emit.into([]) as body:
-        if (new := _lower_statements(construct, value, statements)) is not None:
-            emit.assign(value, conversions.to_element(emit, new, value.scalar))
-    emit.emit(ir.Atomic(value, place.base, place.indices, body))
+    for position, value, whole in _steps(construct, kind, statements):
+        with emit.into([]) as body:
+            if (new := _lower_statements(construct, whole, statements)) is not None:
+                emit.assign(value, components(conversions.to_element(emit, new, kind))[position])
+        start, part = kind.parts[position]
+        array = part_of(place.base, part, place.start + start) if place.base.scalar.is_compound else place.base
+        emit.emit(ir.Atomic(value, array, place.indices, body))
 
 
 def _on_variable(construct: Construct, name: str, statements: list[ast.stmt]) -> None:
@@ -143,18 +167,16 @@ def _on_variable(construct: Construct, name: str, statements: list[ast.stmt]) ->
         return
     if not construct.has_clause("write"):
         scope.read(name)
-    (variable,) = leaves(variables.home(name, variables.pins[name] or ()))
-    assert isinstance(variable, Var)
-    value = Var(variable.type)
-    with emit.into([]) as body:
-        if (new := _lower_statements(construct, value, statements)) is not None:
-            emit.assign(
-                value,
-                conversions.cast(emit, new, value.scalar)
-                if variables.widen_pin(name, new.type) == value.type
-                else value,
-            )
-    emit.emit(ir.Atomic(value, variable, (), body, variable))
+    home = variables.home(name, variables.pins[name] or ())
+    assert isinstance(home, Var)
+    for position, value, whole in _steps(construct, home.scalar, statements):
+        with emit.into([]) as body:
+            new = _lower_statements(construct, whole, statements)
+            if new is not None:
+                fits = variables.widen_pin(name, new.type) == home.type
+                emit.assign(value, components(conversions.cast(emit, new, home.scalar))[position] if fits else value)
+        variable = variables_in(home)[position]
+        emit.emit(ir.Atomic(value, variable, (), body, variable))
     if new is not None:
         emit.assign(variables.set_flag(name), TRUE)
-        variables.state[name] = Binding(variable)
+        variables.state[name] = Binding(home)

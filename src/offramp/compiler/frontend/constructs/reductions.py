@@ -11,6 +11,7 @@ from offramp.compiler.frontend import calls, conversions, expressions, operators
 from offramp.compiler.frontend.constructs import environment, synchronization
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.constructs.sharing import Sharing
+from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.liveness import Names, read_names
 from offramp.compiler.frontend.numpy.nests import materialised
 from offramp.compiler.frontend.promotion import join
@@ -103,6 +104,9 @@ def _start(construct: Construct, name: str, operator: str, total: Value) -> Part
         raise emit.error(
             f"'{name}' is {describe(type_of(total))}, which '{operator}' cannot reduce", "use a number or an array"
         )
+    elif total.scalar.record or (total.scalar.kind == "c" and operator not in ("+", "*")):
+        fix = "reduce each field by itself" if total.scalar.record else "use '+' or '*', or reduce real numbers"
+        raise construct.error(name, f"'{operator}' cannot reduce '{name}', which is {describe(total.type)}", fix)
     elif operator in "&|^" and total.scalar.kind == "f":
         raise emit.error(f"'reduction({operator}: {name})' needs integers, not {total.scalar}", "use another operator")
     elif isinstance(total.type, Array):
@@ -125,26 +129,40 @@ def fold(construct: Construct, partial: Partial, total: Value | None = None) -> 
             given, wanted = describe(type_of(result)), describe(type_of(total))
             cause = f"'{partial.operator}' gives {given}, but '{partial.name}' is {wanted}"
             raise construct.error(partial.operator, cause, "return what it takes")
-        pairs = zip(leaves(map_leaves(result, emit.snapshot)), leaves(total), strict=True)
-        emit.assign_all(variables_in(total), [conversions.cast(emit, new, old.scalar) for new, old in pairs])
+        emit.assign_all(variables_in(total), list(leaves(_cast_like(emit, map_leaves(result, emit.snapshot), total))))
     elif isinstance(total, Var) and isinstance(total.type, Scalar):
-        emit.assign(total, combine(partial.operator, total, next(leaves(partial.value))))
+        emit.assign(total, combine(partial.operator, total, emit.any_number(partial.value, "a partial result")))
     elif isinstance(total, Expr) and total.array.writable:
         emit.call(arrays.fold_into, total, partial.value, Static(partial.operator))
+
+
+def _cast_like(emit: Emitter, value: Value, model: Value) -> Value:
+    if isinstance(value, tuple) and isinstance(model, tuple):
+        return tuple(_cast_like(emit, *pair) for pair in zip(value, model, strict=True))
+    return conversions.cast(emit, value, model.scalar) if isinstance(value, Expr) and isinstance(model, Expr) else value
 
 
 def finish(construct: Construct, partials: list[Partial], levels: ir.Level) -> None:
     """Combines the partial results of every team or thread at these levels."""
     scope, emit = construct.scope, construct.emit
-    for partial in partials:
+    for partial in (part for whole in partials for part in _independent_parts(whole)):
         is_private = not construct.directive.has("teams", "parallel") and partial.name not in scope.team_shared
         if levels and is_private and variables_in(partial.total) and not construct.holds_array(partial.name):
             _finish_into_copies(construct, partial)
             continue
         with emit.into([]) as body:
             fold(construct, partial)
-        operator = partial.operator if partial.operator in OPERATORS else ""
+        is_compound = isinstance(partial.value, Expr) and partial.value.type.is_compound
+        operator = partial.operator if partial.operator in OPERATORS and not is_compound else ""
         emit.emit(*([ir.Reduce(levels, operator, next(leaves(partial.value)), body)] if levels else body))
+
+
+def _independent_parts(partial: Partial) -> list[Partial]:
+    """A sum of complex numbers is two sums of floats."""
+    if not (partial.operator == "+" and isinstance(partial.value, Expr) and partial.value.type.kind == "c"):
+        return [partial]
+    pairs = zip(leaves(partial.total), leaves(partial.value), strict=True)
+    return [partial._replace(total=total, value=value) for total, value in pairs]
 
 
 def _finish_into_copies(construct: Construct, partial: Partial) -> None:

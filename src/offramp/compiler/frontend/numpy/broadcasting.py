@@ -13,13 +13,13 @@ from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import lazy, nests
 from offramp.compiler.frontend.numpy.lazy import Lazy, Operand, Position, Shape, Trait, is_array, is_number
 from offramp.compiler.frontend.promotion import promote
-from offramp.compiler.frontend.values import Value, as_tuple
+from offramp.compiler.frontend.values import Value, as_tuple, leaves, variables_in
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import all_of
 from offramp.compiler.ir.primitives import OPERATIONS
 from offramp.compiler.ir.types import FLOAT64, Scalar
-from offramp.compiler.ir.values import FALSE, ONE, TRUE, Const, Expr, Op, Var, convert, select, substitute
+from offramp.compiler.ir.values import FALSE, ONE, TRUE, Const, Expr, Op, Var, compound, convert, select, substitute
 from offramp.core.layouts import MAX_ERROR_VALUES
 
 Rule = Callable[..., Value]  # takes the emitter, and a number for each operand
@@ -119,15 +119,15 @@ def broadcast_shapes(
 class _Template(NamedTuple):
     """The code for one element, to be copied into each loop that wants it."""
 
-    inputs: list[Var]
+    inputs: tuple[Var, ...]
     body: ir.Body
     result: Expr
 
     def copy(self, emit: Emitter, elements: Sequence[Expr]) -> Expr:
         names = {variable: Var(variable.type) for variable in (*self.inputs, *walk.assigned(self.body))}
-        emit.assign_all([names[variable] for variable in self.inputs], elements)
+        emit.assign_all([names[variable] for variable in self.inputs], list(leaves(tuple(elements))))
         emit.emit(*walk.rename(self.body, names))
-        return substitute(self.result, names)
+        return compound(self.result.type, [substitute(part, names) for part in leaves(self.result)])
 
     @property
     def traits(self) -> Trait:
@@ -157,8 +157,8 @@ def lifted(emit: Emitter, rule: Rule, *operands: Operand) -> Lazy:
     given = [emit.once(x) if is_number(x) else as_lazy(emit, x) for x in operands]
     sizes = broadcast_shapes(emit, [x.shape for x in given if isinstance(x, Lazy)])
     parts = [_fit_to_repeat(emit, x, sizes) for x in given if isinstance(x, Lazy)]
-    inputs = [Var(part.element) for part in parts]
-    stand_ins = iter(inputs)
+    elements = tuple(Var(part.element) for part in parts)
+    inputs, stand_ins = variables_in(elements), iter(elements)
     with emit.into([]) as body:
         result = rule(emit, *(next(stand_ins) if isinstance(x, Lazy) else x for x in given))
     if not is_number(result):

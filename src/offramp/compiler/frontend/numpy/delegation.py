@@ -45,7 +45,7 @@ def array_from(kind: Array, numbers: Iterator[int]) -> Any:
         "shape": layout[: kind.ndim],
         "strides": layout[kind.ndim :],
     }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
+    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(kind.element.dtype)
 
 
 def are_on_host(*arrays: Expr) -> Expr:

@@ -14,10 +14,9 @@ from offramp.compiler.frontend.numpy import broadcasting, lazy, nests
 from offramp.compiler.frontend.numpy.lazy import Lazy, Position
 from offramp.compiler.frontend.numpy.nests import Nest, loop, moved
 from offramp.compiler.frontend.values import leaves
-from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import combine, identity
-from offramp.compiler.ir.types import FLOAT64, POINTER, Array, Scalar
-from offramp.compiler.ir.values import NULL, ONE, ZERO, Const, Expr, constant, convert, op, select
+from offramp.compiler.ir.types import FLOAT16, FLOAT32, FLOAT64, POINTER, Array, Scalar
+from offramp.compiler.ir.values import NULL, ONE, ZERO, Const, Expr, components, compound, constant, convert, op, select
 from offramp.devlib.numpy import sums
 
 # As in NumPy, whose bits a sum of up to one stretch therefore has.
@@ -60,7 +59,9 @@ def _total(emit: Emitter, values: Lazy, operator: str, nest: Nest, axes: Sequenc
     if element.kind == "f" and operator.endswith(("min", "max")):
         keys = broadcasting.lifted(emit, lambda emit, x: _sort_key(x, operator), values)
         return op("bitcast", _flipped(_total(emit, keys, operator, nest, axes, outer)), type=element)
-    if element.kind == "f" and operator == "+" and axes and nest.order[-1] in axes:
+    if element == FLOAT16 and operator in ("+", "*") and axes and nest.order[-1] in axes:  # as NumPy does
+        return convert(_total(emit, broadcasting.cast(emit, values, FLOAT32), operator, nest, axes, outer), element)
+    if element.kind in "fc" and operator == "+" and axes and nest.order[-1] in axes:
         return _accurate_sum(emit, values, nest, axes, outer)
     total = emit.variable(constant(0, element) if operator == "+" else neutral(operator, element))
     with nest.loops(emit, axes, outer) as position:
@@ -91,7 +92,7 @@ def _accurate_sum(emit: Emitter, values: Lazy, nest: Nest, axes: Sequence[int], 
     """Adds each stretch of a row in the elements' own type, and the stretches in float64, keeping the error."""
     inner = nest.order[-1]
     length = nest.counts[inner]
-    total, error = (emit.variable(constant(0, FLOAT64)) for _ in range(2))
+    running = [[emit.variable(constant(0, FLOAT64)) for _ in ("total", "error")] for _ in values.element.parts]
     stretches = emit.once(op("shift_right", length + (STRETCH - 1), STRETCH.bit_length() - 1))
     with (
         nest.loops(emit, [axis for axis in axes if axis != inner], outer) as row,
@@ -100,23 +101,31 @@ def _accurate_sum(emit: Emitter, values: Lazy, nest: Nest, axes: Sequence[int], 
         start = emit.once(number * STRETCH)
         count = emit.once(op("min", length - start, STRETCH))
         part = _stretch_sum(emit, values.element, count, lambda at: values.at(emit, moved(row, inner, start + at)))
-        emit.assign_all((total, error), list(leaves(emit.call(sums.add, total, error, convert(part, FLOAT64)))))
-    return convert(emit.compute(sums.corrected, total, error), values.element)
+        for pair, term in zip(running, components(part), strict=True):
+            emit.assign_all(pair, list(leaves(emit.call(sums.add, *pair, convert(term, FLOAT64)))))
+    totals = [convert(emit.compute(sums.corrected, *pair), values.element.real) for pair in running]
+    return compound(values.element, totals)
 
 
 def _stretch_sum(emit: Emitter, element: Scalar, count: Expr, item: Callable[[Expr], Expr]) -> Expr:
     total, rounds = emit.variable(constant(0, element)), emit.once(op("shift_right", count, WAYS.bit_length() - 1))
     with emit.when(rounds > 0):
-        # Once the vectoriser has made the loop over the ways one operation, LLVM keeps this array in a register.
-        room = emit.intrinsic("stack", POINTER, detail=WAYS * element.size)
-        ways = op("view", room, NULL, Const(WAYS), Const(element.size), type=Array(element, 1, 0))
-        nests.write(emit, ways, lazy.of_number(constant(0, element)))
+        ways = [_running_sums(emit, part) for _, part in element.parts]
         with loop(emit, ZERO, rounds) as turn, loop(emit, ZERO, Const(WAYS), is_independent=True) as way:
-            emit.emit(ir.Store(ways, (way,), emit.load(element, ways, (way,)) + item(turn * WAYS + way)))
-        parts: list[Expr] = [emit.load(element, ways, (Const(way),)) for way in range(WAYS)]
+            for own, term in zip(ways, components(item(turn * WAYS + way)), strict=True):
+                emit.store(own, emit.load(own.scalar, own, (way,)) + term, (way,))
+        parts = [compound(element, [emit.load(own.scalar, own, (Const(way),)) for own in ways]) for way in range(WAYS)]
         while len(parts) > 1:
             parts = [first + second for first, second in zip(parts[::2], parts[1::2], strict=True)]
         emit.assign(total, parts[0])
     with loop(emit, emit.once(rounds * WAYS), count) as position:
         emit.assign(total, total + item(position))
     return total
+
+
+def _running_sums(emit: Emitter, element: Scalar) -> Expr:
+    """Once the vectoriser has made the loop over the ways one operation, LLVM keeps this array in a register."""
+    room = emit.intrinsic("stack", POINTER, detail=WAYS * element.size)
+    ways = op("view", room, NULL, Const(WAYS), Const(element.size), type=Array(element, 1, 0))
+    nests.write(emit, ways, lazy.of_number(constant(0, element)))
+    return ways

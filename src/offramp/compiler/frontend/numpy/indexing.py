@@ -17,7 +17,6 @@ from offramp.compiler.frontend.numpy.shapes import ravel
 from offramp.compiler.frontend.numpy.table import items_of, known_axis, on_arrays
 from offramp.compiler.frontend.subscripts import WHOLE, Key, Place, Slice
 from offramp.compiler.frontend.values import NONE, Static, Value
-from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import BOOL, FLOAT64, INT, INT64
 from offramp.compiler.ir.values import TRUE, ZERO, Const, Expr, convert, op, shape
 
@@ -34,7 +33,7 @@ class Selection(NamedTuple):
         if (mask := self._whole_mask(emit)) is not None:
             return _compressed(emit, mask, lazy.of_array(self.array))[0]
         values = _Places.of(emit, *self).values
-        return values if values.ndim else values.at(emit, ())
+        return values if values.ndim or values.element.record else values.at(emit, ())
 
     def write(self, emit: Emitter, value: Operand) -> None:
         if not stores.require_writable(emit, self.array):
@@ -100,7 +99,7 @@ def _compressed(emit: Emitter, mask: Expr, *parts: Lazy) -> tuple[Expr, ...]:
     filled = emit.variable(ZERO)
     with Nest.over(chosen.shape).loops(emit) as position:
         for vector, part in zip(vectors, parts, strict=True):
-            emit.emit(ir.Store(vector, (op("min", filled, count),), part.at(emit, position)))
+            emit.store(vector, part.at(emit, position), (op("min", filled, count),))
         emit.assign(filled, filled + convert(chosen.at(emit, position), INT))
     return tuple(subscripts.resized(vector, (count,)) for vector in vectors)
 
@@ -212,7 +211,7 @@ def _at(emit: Emitter, ufunc: Static, a: Operand, indices: Operand, b: Operand, 
     target, rule = as_array(emit, a), ufuncs.rule_of(emit, ufunc.value)
 
     def change(emit: Emitter, place: Place, element: Expr) -> None:
-        result = emit.number(rule(emit, place.load(emit), element), "the result")
+        result = emit.any_number(rule(emit, place.load(emit), element), "the result")
         place.store(emit, conversions.cast(emit, result, target.scalar))
 
     if stores.require_writable(emit, target):

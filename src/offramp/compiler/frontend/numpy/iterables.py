@@ -28,7 +28,7 @@ def _vector(emit: Emitter, name: str, iterable: Operand) -> Lazy:
 
 @on_arrays(sum)
 def _python_sum(emit: Emitter, iterable: Operand, /, start: Operand = ZERO) -> Expr:
-    values, first = _vector(emit, "sum", iterable), emit.number(nests.materialised(emit, start), "the start")
+    values, first = _vector(emit, "sum", iterable), emit.any_number(nests.materialised(emit, start), "the start")
     total = emit.variable(conversions.to_operand(emit, first, promote(first.scalar, values.element)))
     with Nest.over(values.shape).loops(emit) as position:
         emit.assign(total, operators.arithmetic(emit, "+", total, values.at(emit, position)))

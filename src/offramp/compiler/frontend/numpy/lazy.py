@@ -123,11 +123,11 @@ def _load(array: Expr, emit: Emitter, position: Position) -> Expr:
         return emit.load(array.scalar, array, indices)
     # An index that may be multiplied by 0 would make a vector gather. A branch that always goes one way costs less.
     element, inner = Var(array.scalar), position[unit_axis]
-    whole, stretched = (
-        ir.Load(element, array, (*indices[:unit_axis], index, *indices[unit_axis + 1 :]), span=emit.span)
-        for index in (inner.index, ZERO)
-    )
-    emit.emit(ir.If(sizes[unit_axis].equals(inner.size), [whole], [stretched]))
+    branch = ir.If(sizes[unit_axis].equals(inner.size), [], [])
+    for arm, index in ((branch.then, inner.index), (branch.otherwise, ZERO)):
+        with emit.into(arm):
+            emit.load_into(element, array, (*indices[:unit_axis], index, *indices[unit_axis + 1 :]))
+    emit.emit(branch)
     return element
 
 

@@ -91,7 +91,7 @@ def moved(position: Position, axis: int, index: Expr) -> Position:
 
 
 def store(emit: Emitter, array: Expr, position: Position, element: Expr) -> None:
-    emit.emit(ir.Store(array, tuple(coordinate.index for coordinate in position), element))
+    emit.store(array, element, tuple(coordinate.index for coordinate in position))
 
 
 def allocate(emit: Emitter, sizes: Shape, element: Scalar, order: Sequence[int] | None = None) -> Expr:
@@ -100,7 +100,12 @@ def allocate(emit: Emitter, sizes: Shape, element: Scalar, order: Sequence[int] 
     laid_out, is_global = tuple(sizes[axis] for axis in order), Const(emit.uses_global_heap, FALSE.type)
     block = emit.compute(arrays.empty, laid_out, Static(element.dtype), Static("C"), FALSE, is_global)
     steps = (strides(block)[order.index(axis)] for axis in range(len(sizes)))
-    kind = Array(element.strong, len(sizes), order[-1] if order else None)
+    kind = Array(
+        element.strong,
+        len(sizes),
+        order[-1] if order else None,
+        is_cut=order[-1:] == [len(order) - 1] and order != sorted(order),
+    )
     return op("view", data(block), owner(block), *sizes, *steps, type=kind)
 
 

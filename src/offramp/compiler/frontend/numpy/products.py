@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from offramp.compiler.frontend import subscripts
+from offramp.compiler.frontend import members, subscripts
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import broadcasting, delegation, lazy, nests, shapes, ufuncs
 from offramp.compiler.frontend.numpy.broadcasting import as_lazy
 from offramp.compiler.frontend.numpy.folding import fold
 from offramp.compiler.frontend.numpy.lazy import Lazy, Operand
 from offramp.compiler.frontend.numpy.table import known_choice, on_arrays
+from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.values import NONE, Static
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.values import Const, Expr, Var, shape
+from offramp.compiler.ir.types import FLOAT16, FLOAT32
+from offramp.compiler.ir.values import Const, Expr, Var, convert, shape
 from offramp.devlib.numpy import compositions
 
 FEWEST_MULTIPLICATIONS_FOR_BLAS = 1 << 18  # about as long as the call into Python takes
@@ -36,10 +38,11 @@ def _matmul(emit: Emitter, x1: Operand, x2: Operand, /, out: Operand = NONE) -> 
         sizes = list(right.shape)
         sizes[summed] = left.shape[-1]
         right = lazy.of_array(subscripts.resized(right.array, sizes))
+    element = promote(left.element, right.element)
     terms = _terms(emit, left, right)
     with emit.into([]) as in_loops:
-        product = fold(emit, terms, "+", [terms.ndim + summed])
-    if terms.ndim > 1 and terms.element.kind == "f" and left.array is not None and right.array is not None:
+        product = fold(emit, terms, "+", [terms.ndim + summed], finish=lambda _, total: convert(total, element))
+    if terms.ndim > 1 and element.dtype.char in "fdFD" and left.array is not None and right.array is not None:
         is_large = lazy.size_of(terms.shape) >= FEWEST_MULTIPLICATIONS_FOR_BLAS
         product = _in_numpy_if(emit, is_large, (left.array, right.array), in_loops, product)
     else:
@@ -53,6 +56,8 @@ def _terms(emit: Emitter, left: Lazy, right: Lazy) -> Lazy:
         if left.ndim > 1:
             right = as_lazy(emit, shapes.expand_dims(emit, right, Const(-3)))
         left = as_lazy(emit, shapes.expand_dims(emit, left, Const(-1)))
+    if promote(left.element, right.element) == FLOAT16:  # NumPy rounds only the total
+        left = broadcasting.cast(emit, left, FLOAT32)
     return as_lazy(emit, ufuncs.apply(np.multiply, emit, left, right))
 
 
@@ -113,7 +118,7 @@ def _convolve(emit: Emitter, a: Operand, v: Operand, mode: Operand = _FULL) -> E
 
 @on_arrays(np.vdot)
 def _vdot(emit: Emitter, a: Operand, b: Operand, /) -> Operand:
-    return _matmul(emit, _as_vector(emit, a), _as_vector(emit, b))
+    return _matmul(emit, members.conjugate(emit, _as_vector(emit, a)), _as_vector(emit, b))
 
 
 @on_arrays(np.outer)

@@ -61,9 +61,9 @@ def _in_working_type(emit: Emitter, ufunc: np.ufunc, a: Operand, dtype: Operand)
     usual = values.element
     if ufunc.__name__.startswith("logical"):
         usual = BOOL
-    elif ufunc.__name__.startswith("bitwise") and usual.kind == "f":
+    elif ufunc.__name__.startswith("bitwise") and usual.kind in "fc":
         raise emit.error(f"'{ufunc.__name__}' needs integers, not {usual}", "convert them with .astype(...)")
-    elif ufunc in (np.add, np.multiply) and usual.kind != "f":
+    elif ufunc in (np.add, np.multiply) and usual.kind in "biu":
         usual = UINT64 if usual.kind == "u" else INT64
     return cast(emit, values, element_type(emit, dtype, usual))
 
@@ -86,7 +86,7 @@ def reduce(
         emit.require(axes.size(values) > 0, ValueError, complaint)
     if initial == NONE:
         return ufuncs.into(emit, out, fold(emit, values, _OPERATORS[ufunc], *axes))
-    given = emit.number(nests.materialised(emit, initial), "the initial value")
+    given = emit.any_number(nests.materialised(emit, initial), "the initial value")
     start = emit.once(conversions.cast(emit, given, values.element))
 
     def finish(emit: Emitter, total: Expr) -> Expr:
@@ -96,7 +96,7 @@ def reduce(
 
 
 def _combined(emit: Emitter, ufunc: np.ufunc, first: Expr, second: Expr) -> Expr:
-    return convert(emit.number(ufuncs.rule_of(emit, ufunc)(emit, first, second), "the result"), first.type)
+    return convert(emit.any_number(ufuncs.rule_of(emit, ufunc)(emit, first, second), "the result"), first.type)
 
 
 for _ufunc, _functions in {

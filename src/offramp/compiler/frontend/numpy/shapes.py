@@ -15,17 +15,10 @@ from offramp.compiler.frontend.numpy.lazy import Operand, Shape
 from offramp.compiler.frontend.numpy.table import element_type, items_of, known_axes, known_axis, on_arrays
 from offramp.compiler.frontend.subscripts import WHOLE, Slice, dense_view, permuted
 from offramp.compiler.frontend.values import NONE, Value, leaves
-from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import all_of, quotient
-from offramp.compiler.ir.types import BOOL, FLOAT, INT
-from offramp.compiler.ir.values import ONE, ZERO, Const, Expr, convert, op, select, shape, strides
+from offramp.compiler.ir.types import BOOL, COMPLEX, FLOAT, INT, is_aligned_within
+from offramp.compiler.ir.values import ONE, ZERO, Const, Expr, convert, data, op, owner, select, shape, strides
 from offramp.devlib.numpy import layouts
-
-# The error of a check whose one value is an array, and which `passes.views` drops unless that array is written.
-IF_WRITTEN = ir.Message(
-    ValueError,
-    "cannot write through a reshaped column whose elements lie apart: drop its last axis first, with [..., 0]",
-)
 
 on_arrays(np.shape)(lambda emit, a: as_lazy(emit, a).shape)
 on_arrays(np.ndim)(lambda emit, a: Const(as_lazy(emit, a).ndim))
@@ -36,7 +29,7 @@ on_arrays(np.size)(lambda emit, a: lazy.size_of(as_lazy(emit, a).shape))
 def _item(emit: Emitter, a: Operand, /) -> Expr:
     values = as_lazy(emit, a)
     emit.require(lazy.size_of(values.shape).equals(1), ValueError, "only an array of size 1 is a Python scalar")
-    return convert(values.at(emit, ()), {"b": BOOL, "f": FLOAT}.get(values.element.kind, INT))
+    return convert(values.at(emit, ()), {"b": BOOL, "f": FLOAT, "c": COMPLEX}.get(values.element.kind, INT))
 
 
 def integers(emit: Emitter, given: Operand, role: str) -> Shape:
@@ -50,16 +43,42 @@ def _reshaped(emit: Emitter, a: Operand, sizes: Shape, must_be_dense: bool = Fal
     array = values.array
     is_view, *steps = leaves(emit.call(layouts.reshaped_strides, array, sizes))
     # The result's type says whether its last axis is contiguous, whichever way the test at run time goes.
-    has_unit = bool(sizes) and (must_be_dense or array.array.unit_axis == values.ndim - 1)
+    has_unit = bool(sizes) and (must_be_dense or _stays_contiguous(array))
     fits = is_view & steps[-1].equals(array.scalar.size) if has_unit else is_view
     axes = list(zip(sizes, steps, strict=True))
     result = emit.variable(subscripts.rearranged(emit, array, ZERO, axes, len(sizes) - 1 if has_unit else None))
     with emit.when(~fits):
         copy = stores.duplicate(emit, array, range(values.ndim))
         emit.assign(result, convert(dense_view(emit, copy, sizes), result.type))
-        if has_unit and emit.checks and not must_be_dense:
-            emit.check(~is_view, IF_WRITTEN, result)
     return subscripts.resized(result, sizes)
+
+
+def _stays_contiguous(array: Expr) -> bool:
+    """Whether the last axis of any view in another shape is sure to be."""
+    kind = array.array
+    if kind.unit_axis != kind.ndim - 1:
+        return False
+    own = shape(array)[-1]
+    return not kind.is_cut or (isinstance(own, Const) and own != ONE)
+
+
+@on_arrays(np.ndarray.view)
+def _view(emit: Emitter, a: Operand, /, dtype: Operand = NONE) -> Expr:
+    array = as_array(emit, a)
+    old, new = array.scalar, element_type(emit, dtype, array.scalar)
+    sizes, steps, unit_axis = list(shape(array)), list(strides(array)), array.array.unit_axis
+    if new.size != old.size:
+        if not sizes:
+            raise emit.error("an array with no axes can be seen only as a dtype of its own size", "reshape it first")
+        is_dense = steps[-1].equals(old.size) | sizes[-1].equals(1) | lazy.size_of(sizes).equals(0)
+        emit.require(is_dense, ValueError, "to change to a dtype of a different size, the last axis must be contiguous")
+        count = emit.once(quotient(sizes[-1] * old.size, Const(new.size)))
+        complaint = "the new dtype's size must divide the size in bytes of the last axis"
+        emit.require((count * new.size).equals(sizes[-1] * old.size), ValueError, complaint)
+        sizes[-1], steps[-1], unit_axis = count, Const(new.size), len(sizes) - 1
+    is_aligned, is_cut = is_aligned_within(array.array, new, 0), array.array.is_cut or new.size != old.size
+    kind = replace(array.array, element=new, unit_axis=unit_axis, aligned=is_aligned, is_cut=is_cut and len(sizes) > 1)
+    return op("view", data(array), owner(array), *sizes, *steps, type=kind)
 
 
 @on_arrays(np.reshape)

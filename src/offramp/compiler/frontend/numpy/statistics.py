@@ -15,29 +15,38 @@ from offramp.compiler.frontend.numpy.reductions import Axes, all_true, reduce
 from offramp.compiler.frontend.numpy.table import element_type, on_arrays
 from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.values import NONE
-from offramp.compiler.ir.types import FLOAT64
-from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, convert, op, select
+from offramp.compiler.ir.types import FLOAT16, FLOAT32, FLOAT64
+from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, components, convert, op, select
 from offramp.devlib.numpy import compositions
 
 
 def _as_floats(emit: Emitter, a: Operand, dtype: Operand = NONE) -> Lazy:
     values = as_lazy(emit, a)
-    return cast(emit, values, element_type(emit, dtype, values.element if values.element.kind == "f" else FLOAT64))
+    return cast(emit, values, element_type(emit, dtype, values.element if values.element.kind in "fc" else FLOAT64))
 
 
 def _square(_: Emitter, x: Expr) -> Expr:
-    return x * x
+    """Of the magnitude."""
+    squares = [part * part for part in (components(x) if x.type.kind == "c" else (x,))]
+    return sum(squares[1:], squares[0])
 
 
 def _divided_by(count: Expr) -> Finish:
-    return lambda emit, total: convert(op("divide", convert(total, FLOAT64), convert(count, FLOAT64)), total.type)
+    def finish(emit: Emitter, total: Expr) -> Expr:
+        wide = convert(total, promote(total.scalar, FLOAT64))
+        return convert(operators.arithmetic(emit, "/", wide, convert(count, FLOAT64)), total.type)
+
+    return finish
 
 
 @on_arrays(np.mean, np.ndarray.mean)
 def _mean(emit: Emitter, a: Operand, axis: Operand = NONE, dtype: Operand = NONE, *, keepdims: Operand = FALSE) -> Expr:
     values = _as_floats(emit, a, dtype)
     axes = Axes.of(emit, values, axis, keepdims)
-    return fold(emit, values, "+", *axes, _divided_by(axes.size(values)))
+    if values.element != FLOAT16 or dtype != NONE:
+        return fold(emit, values, "+", *axes, _divided_by(axes.size(values)))
+    mean = _divided_by(axes.size(values))
+    return fold(emit, cast(emit, values, FLOAT32), "+", *axes, lambda *both: convert(mean(*both), FLOAT16))
 
 
 def _spread(
@@ -92,7 +101,7 @@ def _average(emit: Emitter, a: Operand, axis: Operand = NONE, weights: Operand =
         order = [axes.folded.index(each) if each in axes.folded else None for each in range(values.ndim)]
         scales = lazy.of_array(subscripts.permuted(as_array(emit, scales), order))
     common = promote(values.element, scales.element)
-    scales = cast(emit, scales, common if values.element.kind == "f" else promote(common, FLOAT64))
+    scales = cast(emit, scales, common if values.element.kind in "fc" else promote(common, FLOAT64))
     total = fold(emit, scales, "+", *axes)
     emit.require(all_true(emit, total), ZeroDivisionError, "weights sum to zero, can't be normalized")
     return ufuncs.apply(

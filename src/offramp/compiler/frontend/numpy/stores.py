@@ -114,5 +114,5 @@ def _borrowed(array: Expr) -> Expr:
 
 def _as_bits(array: Expr) -> Expr:
     """The array with only its element's size in its type, so that few versions of a library function serve all."""
-    element = Scalar("u", 8 * array.scalar.size)
-    return convert(array, replace(array.array, element=element, unit_axis=None, writable=True))
+    element = array.scalar if array.scalar.kind in "cV" else Scalar("u", 8 * array.scalar.size)
+    return convert(array, replace(array.array, element=element, unit_axis=None, writable=True, is_cut=False))

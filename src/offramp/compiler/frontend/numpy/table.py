@@ -75,5 +75,8 @@ def known_choice(emit: Emitter, given: Operand, role: str, *choices: str | None)
 def element_type(emit: Emitter, dtype: Operand, default: Scalar) -> Scalar:
     scalar = default if dtype == NONE else scalar_type(dtype.value) if isinstance(dtype, Static) else None
     if scalar is None:
-        raise emit.error(f"{describe_operand(dtype)} is not a supported dtype", "use bool, an integer or a float type")
+        raise emit.error(
+            f"{describe_operand(dtype)} is not a supported dtype",
+            "use a numeric type of NumPy's, or a structured dtype that is a global",
+        )
     return scalar.strong

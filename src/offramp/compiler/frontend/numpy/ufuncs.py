@@ -14,13 +14,13 @@ from offramp.compiler.frontend import builtins, conversions, operators, subscrip
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import lazy, stores
 from offramp.compiler.frontend.numpy.broadcasting import Rule, as_array, as_lazy, cast, elementwise
-from offramp.compiler.frontend.numpy.lazy import Operand, is_array, is_number
+from offramp.compiler.frontend.numpy.lazy import Operand, is_array
 from offramp.compiler.frontend.numpy.table import element_type, known_integer, on_arrays
 from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.registry import handler_for
 from offramp.compiler.frontend.values import NONE, Static
-from offramp.compiler.ir.types import BOOL, FLOAT, FLOAT32
-from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, convert, op, select
+from offramp.compiler.ir.types import BOOL, FLOAT
+from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, components, compound, convert, op, select
 
 OF_OPERATOR: dict[type[ast.AST], np.ufunc] = {
     ast.Add: np.add,
@@ -49,27 +49,16 @@ OF_OPERATOR: dict[type[ast.AST], np.ufunc] = {
 
 
 def rule_of(emit: Emitter, ufunc: Any) -> Rule:
-    handler = handler_for(ufunc)
-    if handler is None:
+    if not (for_reals := handler_for(ufunc)):
         raise emit.error(f"'{ufunc.__name__}' is not supported in compiled code", "docs/numpy.md lists what is")
-    return handler
+    return lambda emit, *numbers: (handler_for(ufunc, numbers) or for_reals)(emit, *numbers)
 
 
 def apply(ufunc: np.ufunc, emit: Emitter, *operands: Operand, out: Operand = NONE) -> Operand:
     if len(operands) != ufunc.nin:
         cause = f"'{ufunc.__name__}' takes {ufunc.nin} argument{'s' * (ufunc.nin > 1)} here"
         raise emit.error(cause, "name the output, as in 'out=a'")
-    result = elementwise(emit, functools.partial(_apply_to_numbers, ufunc), *operands)
-    return into(emit, out, result)
-
-
-def _apply_to_numbers(ufunc: np.ufunc, emit: Emitter, *numbers: Expr) -> Any:
-    result = rule_of(emit, ufunc)(emit, *numbers)
-    is_narrow = all(number.scalar.weak or number.scalar.bits <= 8 for number in numbers)
-    if is_narrow and is_number(result) and result.type == FLOAT32:
-        cause = f"'{ufunc.__name__}' of 8-bit elements gives float16, which is not supported"
-        raise emit.error(cause, "convert them with .astype(np.float32) first")
-    return result
+    return into(emit, out, elementwise(emit, rule_of(emit, ufunc), *operands))
 
 
 def into(emit: Emitter, out: Operand, result: Operand) -> Operand:
@@ -134,6 +123,8 @@ def _astype(emit: Emitter, x: Operand, /, dtype: Operand, *, copy: Operand = TRU
 @on_arrays(np.round, np.around, np.ndarray.round)
 def _round(emit: Emitter, a: Operand, decimals: Operand = ZERO, out: Operand = NONE) -> Operand:
     def rule(emit: Emitter, x: Expr, digits: Expr) -> Expr:
+        if x.type.kind == "c":
+            return compound(x.scalar.strong, [rule(emit, part, digits) for part in components(x)])
         if x.type.kind == "f" and digits == ZERO:
             return op("rint", x)
         return builtins.rounded(emit, convert(x, x.scalar.strong), digits)
@@ -146,11 +137,13 @@ def _nan_to_num(
     emit: Emitter, x: Operand, *, nan: Operand = ZERO, posinf: Operand = NONE, neginf: Operand = NONE
 ) -> Operand:
     values = as_lazy(emit, x)
-    if values.element.kind != "f":
+    if values.element.kind not in "fc":
         return elementwise(emit, lambda _, x: x, values)
     largest = float(np.finfo(values.element.dtype).max)
 
     def rule(emit: Emitter, x: Expr, *given: Expr) -> Expr:
+        if x.type.kind == "c":
+            return compound(x.type, [rule(emit, part, *given) for part in components(x)])
         for_nan, highest, lowest = (convert(number, x.type) for number in given)
         return select(
             x.differs(x), for_nan, select(x.equals(math.inf), highest, select(x.equals(-math.inf), lowest, x))
@@ -175,12 +168,13 @@ def is_close(
     def rule(emit: Emitter, x: Expr, y: Expr, relative: Expr, absolute: Expr, nans_agree: Expr) -> Expr:
         calculate = functools.partial(operators.arithmetic, emit)
         y = convert(y, promote(y.scalar, FLOAT))
-        gap, allowed = op("abs", calculate("-", x, y)), calculate("+", absolute, calculate("*", relative, op("abs", y)))
+        gap, size = (rule_of(emit, abs)(emit, z) for z in (calculate("-", x, y), y))
+        allowed = calculate("+", absolute, calculate("*", relative, emit.number(size, "a size")))
         is_near, is_equal = (
             convert(operators.order(emit, *test), BOOL) for test in (("le", gap, allowed), ("eq", x, y))
         )
         are_nans = conversions.truth(emit, nans_agree) & x.differs(x) & y.differs(y)
-        return is_near & (op("abs", y) < math.inf) | is_equal | are_nans
+        return is_near & conversions.truth(emit, rule_of(emit, np.isfinite)(emit, y)) | is_equal | are_nans
 
     return elementwise(emit, rule, a, b, rtol, atol, equal_nan)
 
