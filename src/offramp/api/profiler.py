@@ -108,8 +108,8 @@ class Profile:
             counts = sum((traffic.counts for traffic in repeats[name, span]), Counter[Kind]())
             trips = " and ".join(f"{kind.value} {count} times" for kind, count in counts.items())
             hints.append(
-                f"{_place(span.file, span.line)}: '{name}' was copied {trips}, {_bytes(costs[name, span])} in all. "
-                "Keep it there with to_device, or with a data region round the loop."
+                f"{_place(span.file, span.line)}: '{name}' was copied {trips}, {_bytes(costs[name, span])} in all."
+                "\n  Keep it there with to_device, or with a data region round the loop."
             )
         return hints
 
