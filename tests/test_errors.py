@@ -28,7 +28,7 @@ PYTHON = [
     ("return {n: 1}", "{n: 1}", "a dict"),
     ("return sum(x for x in a)", "(x for x in a)", "generator"),
     ("try:\n    pass\nfinally:\n    pass", "try:", "'try'"),
-    ("with open('x'):\n    pass", "with open('x'):", "not a directive"),
+    ("with np.errstate():\n    pass", "with np.errstate():", "not a directive"),
     ("return lenn(a)", "lenn", "'lenn' is not defined"),
     ("total = 1\nreturn totl", "totl", "did you mean 'total'"),
     ("x = y + 1\ny = 2", "y", "read before it is assigned"),

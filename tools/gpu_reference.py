@@ -39,7 +39,8 @@ def instructions() -> str:
     """One line for each function, from the first of its rows."""
     first: dict[str, Instruction] = {}
     for row in INSTRUCTIONS.values():
-        first.setdefault(row.name, row)
+        if row.name:
+            first.setdefault(row.name, row)
     lines = (described(name) + traits(row) for name, row in first.items())
     return table(["Function", "Meaning", "PTX", "Needs", "Marks"], lines)
 

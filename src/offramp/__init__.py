@@ -4,6 +4,7 @@ from offramp import gpu
 from offramp.api import routines, threadpools  # noqa: F401 - importing it registers the pool
 from offramp.api.arrays import DeviceArray, to_device
 from offramp.api.choice import current_device, device, devices
+from offramp.api.hosted import host
 from offramp.api.jit import CompiledFunction, jit
 from offramp.api.profiler import Profile, profile
 from offramp.api.routines import *  # noqa: F403 - the standard's own names
@@ -21,6 +22,7 @@ __all__ = [
     "device",
     "devices",
     "gpu",
+    "host",
     "jit",
     "omp",
     "profile",

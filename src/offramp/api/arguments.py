@@ -17,8 +17,9 @@ from offramp.compiler.frontend.values import (
     scalar_type,
     type_of,
 )
-from offramp.compiler.ir.types import INT
+from offramp.compiler.ir.types import INT, Pointer
 from offramp.core.errors import CompileError, Span
+from offramp.core.requests import held_as
 
 
 def type_of_argument(argument: Any, name: str, place: Span) -> ValueType:
@@ -27,6 +28,8 @@ def type_of_argument(argument: Any, name: str, place: Span) -> ValueType:
         return Named(type(argument), items) if is_named_tuple(type(argument)) else tuple(items)
     if isinstance(argument, np.ndarray | np.void) and (kind := array_type(argument)):
         return kind
+    if not isinstance(argument, str) and (held := held_as(argument)):
+        return Pointer(held)
     value = from_python(argument)
     if isinstance(argument, int) and not INT.lowest <= argument <= INT.highest:
         raise OverflowError(f"argument '{name}' does not fit in 64 bits ({place})")

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from offramp.api import arrays, inspection, sources
 from offramp.api.arguments import type_of_argument
+from offramp.api.strings import covers, translate_generally
 from offramp.compiler import pipeline
-from offramp.compiler.frontend.functions import Translation, translate
+from offramp.compiler.frontend.functions import Translation
 from offramp.compiler.frontend.values import ValueType
 from offramp.core.errors import CompileError, Span
 from offramp.core.native import Compilable, Options
@@ -86,7 +87,8 @@ class CompiledFunction(Generic[P, R]):
     def _inspect(self, view: Callable[[Translation], str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         try:
             with self._compiling():
-                return view(translate(self.__offramp__, self._types(arrays.unwrapped(self._bind(args, kwargs)))))
+                types = self._types(arrays.unwrapped(self._bind(args, kwargs)))
+                return view(translate_generally(self.__offramp__, types)[1])
         except CompileError as error:
             error.__traceback__ = None
             raise
@@ -142,12 +144,17 @@ class CompiledFunction(Generic[P, R]):
         """Adds an entry to a program that fits the arguments; or, if none does, a program."""
         types, device = self._types(arguments), devices.current()
         with self._compiling():
-            for key, program in self._programs:
-                if key == (types, device) and (captured := program.captured_now()) is not None:
-                    self._entries.append(Entry(program, arguments, types, captured))
+            for general, program in self._programs:
+                if (
+                    program.device is device
+                    and covers(general, types)
+                    and (captured := program.captured_now()) is not None
+                ):
+                    self._entries.append(Entry(program, arguments, general, captured))
                     self._link()
                     return
-            self._programs.append(((types, device), Program(translate(self.__offramp__, types), device)))
+            general, translation = translate_generally(self.__offramp__, types)
+            self._programs.append((general, Program(translation, device)))
 
 
 _Diversion = Callable[[CompiledFunction[Any, Any]], Callable[..., Any] | None]

@@ -41,6 +41,7 @@ from offramp.compiler.passes.ownership import count_references
 from offramp.compiler.passes.queueing import queue_launches
 from offramp.compiler.passes.races import check_races, check_tasks
 from offramp.compiler.passes.remarks import Remarks
+from offramp.compiler.passes.requests import refine_requests
 from offramp.compiler.passes.selection import select_vector_loops
 from offramp.compiler.passes.simplify import answer_queries, remove_dead_code, simplify
 from offramp.compiler.passes.sums import refine_sums
@@ -81,6 +82,7 @@ class _Compilation:
             yield "races", _checked(check_races)
             yield "tasks' races", _checked(check_tasks)
             yield "deadlocks", _checked(check_deadlocks)
+            yield "requests", refine_requests
             yield "needs", lambda f: note_needs(f.body)
             if function.is_team_form or walk.is_recursive(function):
                 yield "recursion", failures.check_stack
@@ -163,6 +165,7 @@ class KernelLayout(NamedTuple):
     shares_slots: bool
     uses_control: bool
     recurses: bool
+    calls_host: bool
 
 
 class KernelModule(NamedTuple):
@@ -199,6 +202,7 @@ class GpuCompilation(_Compilation):
                 each.shares_slots,
                 bool(self.sites) or each.uses_control,
                 grid.recurses(each.kernel.function),
+                any(isinstance(part, ir.Callback) for part in walk.reachable(each.kernel.function.body)),
             )
             for name, each in zip(names, grids, strict=True)
         )

@@ -14,7 +14,7 @@ from offramp.core.targets import EVERY_GPU, Needs
 class Instruction(NamedTuple):
     """In `text`, %0, %1... are the results and then the operands, whose PTX types `signature` lists."""
 
-    name: str  # in `offramp.gpu`
+    name: str  # in `offramp.gpu`; empty if only the library has it
     text: str
     signature: str = ""
     needs: Needs = EVERY_GPU
@@ -71,6 +71,11 @@ INSTRUCTIONS = {
     "globaltimer": Instruction("globaltimer", "mov.u64 %0, %globaltimer;", "u64 =", side_effects=True),
     "nanosleep": Instruction("nanosleep", "nanosleep.u32 %0;", "= u32", Needs(70, 63), side_effects=True),
     **{f"fence_{scope}": Instruction("fence", f"membar.{at};", side_effects=True) for scope, at in _SCOPES.items()},
+    # For the channel to the host. The virtual GPU does not check what `.cv` reads.
+    "load_volatile": Instruction("", "ld.volatile.u64 %0, [%1];", "u64 = u64", side_effects=True),
+    "store_volatile": Instruction("", "st.volatile.u64 [%0], %1;", "= u64 u64", side_effects=True),
+    "peek_word": Instruction("", "ld.cv.u64 %0, [%1];", "u64 = u64", side_effects=True),
+    "peek_byte": Instruction("", "ld.cv.u8 %0, [%1];", "u32 = u64", side_effects=True),
     "acquire_release": Instruction("fence", "fence.acq_rel.gpu;", "", _VOLTA, side_effects=True),
 }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from typing import Annotated
 
+from offramp.core.channel import Client, Outbox
 from offramp.core.native import Address, Pointer, Struct
 
 MAX_ERROR_VALUES = 8
@@ -31,6 +32,7 @@ class Control(Struct):
     failure: Annotated[Pointer[int], 1 + MAX_ERROR_VALUES]
     locks: Annotated[Pointer[int], MAX_CRITICAL_NAMES]
     alarm: Pointer[int]  # in the host's memory; set along with `failure`
+    client: Client  # if the kernel calls the host
 
 
 class Schedule(enum.IntEnum):
@@ -90,11 +92,12 @@ class Call(Struct):
     gap: Annotated[Pointer[int], 7]  # they keep reading it, and the caller keeps writing its stack
     is_stopped: Annotated[Pointer[int], 1]
     exception: Address
-    other_gap: Annotated[Pointer[int], 6]
+    outbox: Outbox  # if the program calls the host
+    other_gap: Annotated[Pointer[int], 5]
 
 
-class Request(Struct):
-    """What compiled code asks of Python."""
+class Envelope(Struct):
+    """What compiled code hands to Python with a callback."""
 
     site: int
     slots: Address

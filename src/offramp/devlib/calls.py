@@ -11,6 +11,7 @@ import sys
 
 import numpy as np
 
+from offramp.core.channel import Outbox
 from offramp.core.layouts import MAX_CRITICAL_NAMES, NO_FAILURE, Call, Context, Failure, Runtime, Team
 from offramp.core.native import Address, CInt, Pointer, Struct, native
 from offramp.core.primitives import call_address, function_address, reinterpret, stack
@@ -35,6 +36,7 @@ class Kind(enum.IntEnum):
     RECORD = enum.auto()  # an argument, which is taken as an array with no axes
     ARRAY = enum.auto()
     CALL = enum.auto()  # a result that a function makes of what the next pattern gives
+    HELD = enum.auto()  # a string, a path or a file, as its address; or 0, if it is empty
     CHOICE = enum.auto()  # a result that is one of a tuple of functions
     TUPLE = enum.auto()  # the patterns of its items follow
 
@@ -49,7 +51,7 @@ class Holder(enum.IntEnum):
 class Pattern(Struct):
     kind: int
     model: Object  # the constant; else the class of an argument, or the dtype of a result
-    size: int  # of a tuple, or of a number in bytes
+    size: int  # of a tuple, or of a number in bytes; for an object that is held, whether it can be empty
     letter: int  # an array's kind of element
     ndim: int
     unit_axis: int
@@ -76,6 +78,8 @@ class Table(Struct):
     runtime: Runtime
     program: Object
     explain_failure: Object
+    begin: Object  # null, unless each call needs a `runtime.invocation.Invocation`
+    none: Object
     absent: Object
     array_class: Object
     numpy: Pointer[Address]
@@ -102,14 +106,14 @@ def enter(chain: Object, arguments: Pointer[Object], count: int, keywords: Objec
         held[fetched] = _fetch(table.sources + fetched, table.absent)
         matches = _unbox(held[fetched], cursor)
         fetched += 1
-    result = _run(table, slots, cursor) if matches else reinterpret(Object, 0)
+    result = _run(table, arguments, slots, cursor) if matches else reinterpret(Object, 0)
     for position in range(fetched):
         api.Py_DecRef(held[position])
     return result if matches else api.PyObject_Vectorcall(api.PyTuple_GetItem(chain, 1), arguments, count, keywords)
 
 
 @native
-def _run(table: Table, slots: Pointer[int], cursor: _Cursor) -> Object:
+def _run(table: Table, arguments: Pointer[Object], slots: Pointer[int], cursor: _Cursor) -> Object:
     own = stack(Context)
     contexts.inherit(own, table.runtime)
     contexts.start_alone(own, 0, 1)
@@ -120,31 +124,43 @@ def _run(table: Table, slots: Pointer[int], cursor: _Cursor) -> Object:
     own.stack_limit, own.failure = reinterpret(int, own) - SURE_STACK, stack(Failure)
     own.failure.site[0] = NO_FAILURE
     interrupts.begin_call(own, stack(Call))
+    conclude, invocation = table.explain_failure, reinterpret(Object, 0)
+    if table.begin:
+        invocation = api.PyObject_Vectorcall(table.begin, arguments, table.argument_count, invocation)
+        if not invocation:
+            return invocation
+        own.program = reinterpret(Address, api.PyTuple_GetItem(invocation, 0))
+        conclude = api.PyTuple_GetItem(invocation, 1)
+        own.call.outbox = reinterpret(Outbox, api.PyLong_AsVoidPtr(api.PyTuple_GetItem(invocation, 2)))
     thread_state = api.PyEval_SaveThread()
     failed = call_address(table.code, bool, own, slots)
     api.PyEval_RestoreThread(thread_state)
     cursor.pattern, cursor.slot = table.result, slots
     result = reinterpret(Object, 0) if failed else _box(table, cursor)
-    if failed or own.call.exception:
-        api.Py_DecRef(result)
-        _raise(table, own.failure, reinterpret(Object, own.call.exception))
-        return reinterpret(Object, 0)
+    interruption = reinterpret(Object, own.call.exception)
+    if failed or interruption or invocation:
+        failure = reinterpret(int, own.failure) if failed or interruption else 0
+        if _raises(conclude, failure, interruption, table.none):
+            api.Py_DecRef(result)
+            result = reinterpret(Object, 0)
+        api.Py_DecRef(invocation)
     return result
 
 
 @native(cold=True)
-def _raise(table: Table, failure: Failure, interruption: Object) -> None:
-    arguments = stack(Pointer[Object], 2)
-    arguments[0], arguments[1] = api.PyLong_FromLongLong(reinterpret(int, failure)), interruption
+def _raises(conclude: Object, failure: int, interruption: Object, none: Object) -> bool:
+    """Raises what `conclude` gives, unless that is None."""
+    arguments, error = stack(Pointer[Object], 2), reinterpret(Object, 0)
+    arguments[0], arguments[1] = api.PyLong_FromLongLong(failure), interruption
     if arguments[0]:
-        error = api.PyObject_Vectorcall(
-            table.explain_failure, arguments, 1 + bool(interruption), reinterpret(Object, 0)
-        )
-        if error:
-            api.PyErr_SetObject(error.type, error)
-        api.Py_DecRef(error)
+        error = api.PyObject_Vectorcall(conclude, arguments, 1 + bool(interruption), error)
+    is_error = bool(error) and error != none
+    if is_error:
+        api.PyErr_SetObject(error.type, error)
+    api.Py_DecRef(error)
     api.Py_DecRef(arguments[0])
     api.Py_DecRef(interruption)
+    return is_error or not error
 
 
 @native
@@ -200,6 +216,9 @@ def _unbox(thing: Object, cursor: _Cursor) -> bool:
         slot[0], slot[1] = _word(content, half), _word(content + half, half)
         return True
     cursor.slot += 1
+    if pattern.kind == Kind.HELD:
+        slot[0] = 0 if pattern.size and api.PyObject_IsTrue(thing) == 0 else reinterpret(int, thing)
+        return True
     if pattern.kind == Kind.INT:
         overflow = stack(Pointer[CInt])
         slot[0] = api.PyLong_AsLongLongAndOverflow(thing, overflow)
@@ -268,6 +287,12 @@ def _box(table: Table, cursor: _Cursor) -> Object:
         cursor.slot += 2 + 2 * pattern.ndim
         return _box_array(table, pattern, slot)
     cursor.slot += 1
+    if pattern.kind == Kind.HELD:
+        thing = reinterpret(Object, slot[0]) or api.PyObject_Vectorcall(
+            pattern.model, stack(Pointer[Object]), 0, reinterpret(Object, 0)
+        )
+        api.Py_IncRef(reinterpret(Object, slot[0]))
+        return thing
     if pattern.kind == Kind.CHOICE:
         chosen = api.PyTuple_GetItem(pattern.model, slot[0])
         api.Py_IncRef(chosen)

@@ -2,7 +2,7 @@
 
 import sys
 
-from offramp.core.layouts import NO_FAILURE, Control, Failure, Request
+from offramp.core.layouts import NO_FAILURE, Control, Envelope, Failure
 from offramp.core.native import Address, Pointer, native
 from offramp.core.primitives import arch, atomic_load, compare_exchange, context, reinterpret, stack
 from offramp.devlib import cpython as api
@@ -68,7 +68,7 @@ def call_python(site: int, slots: Address) -> bool:
     A ctypes callback would swallow the KeyboardInterrupt that Python may raise as soon as it is entered.
     """
     own, arguments, state = context(), stack(Pointer[Object], 2), api.PyGILState_Ensure()
-    request = stack(Request)
+    request = stack(Envelope)
     request.site, request.slots, request.failure, request.call = site, slots, own.failure, own.call
     arguments[0], arguments[1] = reinterpret(Object, own.program), api.PyLong_FromLongLong(reinterpret(int, request))
     serve, answer = reinterpret(Object, own.runtime.serve), reinterpret(Object, 0)

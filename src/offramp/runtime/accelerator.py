@@ -3,13 +3,17 @@
 import abc
 import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from offramp.core.errors import DeviceError
 from offramp.core.targets import Gpu
 from offramp.runtime.present import PresentTable
 from offramp.runtime.workspace import Workspaces
 
 Describe = Callable[[int], str | None]  # names what is at a device address, for a report
+
+waiting_for_host: ContextVar[tuple["Accelerator", ...]] = ContextVar("devices that this thread serves", default=())
 
 
 class DeviceFunction(NamedTuple):
@@ -36,7 +40,17 @@ class Accelerator(abc.ABC):
         self.resident_threads = resident_threads  # how many it runs at once
         self.present = PresentTable(self)
         self.workspaces = Workspaces(self)
-        self.lock = threading.RLock()  # held round each use of the present table; kernels may run side by side
+        self._lock = threading.RLock()
+
+    @property
+    def lock(self) -> "threading.RLock":
+        """Held round each use of the present table; kernels may run side by side."""
+        if self in waiting_for_host.get():
+            raise DeviceError(
+                f"a @host function cannot use {self} while the kernel that called it waits there: "
+                "do this after the region, or under device('cpu')"
+            )
+        return self._lock
 
     def __str__(self) -> str:
         return self.name
@@ -74,6 +88,20 @@ class Accelerator(abc.ABC):
         self, function: DeviceFunction, shape: Shape, parameters: bytes, describe: Describe, waits: bool = True
     ) -> None:
         """Unless it `waits`, the kernel may still be running when this returns."""
+
+    def attend(self, launch: Callable[[], None], serve: Callable[[bool], None]) -> None:
+        """Runs `launch`, and calls `serve` in this thread until that ends, saying whether it may wait a little.
+
+        Any call of the driver may block until the kernel ends, so the thread that serves it makes none.
+        """
+        from concurrent.futures import ThreadPoolExecutor  # most programs never need it
+
+        self.wait()  # the other thread has another stream
+        with ThreadPoolExecutor(1, "offramp launch") as launcher:
+            running = launcher.submit(launch)
+            while not running.done():
+                serve(True)
+        running.result()
 
     @abc.abstractmethod
     def wait(self) -> None:

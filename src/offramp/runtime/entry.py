@@ -11,13 +11,13 @@ import numpy as np
 
 from offramp.compiler import pipeline
 from offramp.compiler.frontend.captures import ABSENT
-from offramp.compiler.frontend.values import Named, Static, Value, ValueType, alternatives, type_of
+from offramp.compiler.frontend.values import Named, Static, Value, ValueType, alternatives, held_by, type_of
 from offramp.compiler.ir.types import Array, Scalar
 from offramp.compiler.ir.values import Const
 from offramp.core.native import as_ctypes
 from offramp.devlib import calls, cpython
 from offramp.devlib.calls import Holder, Kind
-from offramp.runtime import devices, process
+from offramp.runtime import devices, invocation, process
 from offramp.runtime.program import Program
 
 _FASTCALL_WITH_KEYWORDS = 0x82
@@ -71,6 +71,8 @@ class Entry:
             runtime=ctypes.addressof(process.state()),
             program=self._keep(program),
             explain_failure=self._keep(program.explain_failure),
+            begin=self._keep(functools.partial(invocation.begin, program)) if program.calls_host else 0,
+            none=self._keep(None),
             absent=self._keep(ABSENT.value),
             array_class=self._keep(np.ndarray),
             numpy=_NUMPY_API,
@@ -106,6 +108,8 @@ class Entry:
                 pattern.record, pattern.alignment = self._keep(type.element.dtype), type.element.alignment
         elif isinstance(type, Scalar | tuple):
             pattern.size = len(type) if isinstance(type, tuple) else type.size
+        elif held := held_by(type):
+            pattern.size = held.empty is not None
         return pattern
 
     def _constant(self, thing: Any) -> Iterator[Any]:
@@ -143,6 +147,8 @@ class Entry:
         elif isinstance(kind, Array) and kind.element.record:
             yield self._pattern(Kind.CALL, _as_records)
             yield self._pattern(Kind.ARRAY, kind.element.dtype, kind)
+        elif held := held_by(kind):
+            yield self._pattern(Kind.HELD, type(held.empty))
         elif isinstance(kind, tuple):
             yield self._pattern(Kind.TUPLE, tuple, kind)
             for item in kind:
@@ -167,4 +173,4 @@ def _kind_of(kind: ValueType) -> Kind:
         return Kind.COMPLEX
     if isinstance(kind, Scalar):
         return _PYTHON_KINDS[kind.kind] if kind.weak else Kind.SCALAR
-    return Kind.TUPLE if isinstance(kind, tuple) else Kind.ARRAY
+    return Kind.TUPLE if isinstance(kind, tuple) else Kind.HELD if held_by(kind) else Kind.ARRAY

@@ -1,14 +1,16 @@
 """One kernel with its arrays and its shape, ready to run any number of times."""
 
 import ctypes
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from offramp.compiler.passes.failures import Sites
 from offramp.compiler.pipeline import KernelLayout
 from offramp.core.errors import DeviceError
-from offramp.runtime import errors, slots
+from offramp.core.layouts import RAISED_IN_PYTHON
+from offramp.runtime import errors, invocation, ports, slots
 from offramp.runtime.accelerator import Accelerator, Describe, DeviceFunction, Shape
+from offramp.runtime.handlers import Handlers
 from offramp.runtime.slots import View
 from offramp.runtime.workspace import Workspace
 
@@ -22,7 +24,7 @@ class KernelError(Exception):
 
 class Loaded(NamedTuple):
     layout: KernelLayout
-    sites: Sites
+    handlers: Handlers
     function: DeviceFunction
 
 
@@ -86,16 +88,25 @@ class KernelRun:
                 device.free(address)
 
     def _launch(self, workspace: Workspace, parameters: bytes) -> None:
+        channel = self._loaded.layout.calls_host and ports.connect(self._device, workspace)
         if workspace.is_dirty:
             workspace.reset()
         workspace.is_dirty = True
         try:
-            self._device.launch(self._loaded.function, self._shape, parameters, self._describe)
+            arguments = self._loaded.function, self._shape, parameters, self._describe
+            if channel:
+                launch = functools.partial(self._device.launch, *arguments)
+                ports.run_served(self._device, workspace, channel, self._loaded.handlers, launch)
+            else:
+                self._device.launch(*arguments)
         except DeviceError as fault:
             # A lane that fails a check leaves its warp. The virtual GPU reports that, but the check is the cause.
             if not (getattr(fault, "kind", None) == "divergence" and workspace.alarm.value):
                 raise
         if workspace.alarm.value:
             site, *values = workspace.failure()
-            raise KernelError(errors.exception_for(self._loaded.sites, site, values))
+            call = invocation.current.get(None)
+            if site == RAISED_IN_PYTHON:
+                raise KernelError(RuntimeError("the host refused a request"))  # the call raises the cause instead
+            raise KernelError(errors.exception_for(self._loaded.handlers, site, values, call.held if call else {}))
         workspace.is_dirty = False

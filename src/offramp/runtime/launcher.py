@@ -18,6 +18,7 @@ from offramp.compiler.passes.windows import with_windows
 from offramp.core import events
 from offramp.runtime import devices, shapes, slots
 from offramp.runtime.accelerator import Accelerator
+from offramp.runtime.handlers import Handlers
 from offramp.runtime.kernel_runs import KernelRun, Loaded
 from offramp.runtime.present import Copy, Mapping
 from offramp.runtime.slots import View
@@ -62,7 +63,7 @@ class Launcher:
                 ptx, (layout,) = module.ptx, module.layouts
             with device.lock:
                 self._loaded[kernel, device] = Loaded(
-                    layout, module.sites, device.load(ptx, layout.name, layout.recurses)
+                    layout, Handlers(module.sites), device.load(ptx, layout.name, layout.recurses)
                 )
         return self._loaded[kernel, device]
 

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from offramp.compiler import pipeline
-from offramp.core.layouts import Call, Request, Runtime
+from offramp.core.layouts import Call, Envelope, Runtime
 from offramp.core.native import as_ctypes
 from offramp.runtime import settings
 
@@ -15,7 +15,7 @@ _served: ContextVar[int] = ContextVar("the call that this thread serves", defaul
 
 
 def _serve(program: Any, address: int) -> Any:
-    request = as_ctypes(Request).from_address(address)
+    request = as_ctypes(Envelope).from_address(address)
     outer = _served.get()
     try:
         _served.set(request.call)

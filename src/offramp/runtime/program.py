@@ -6,13 +6,16 @@ from typing import Any
 from offramp.compiler import pipeline
 from offramp.compiler.frontend.captures import Capture, fetch
 from offramp.compiler.frontend.functions import Translation
+from offramp.compiler.frontend.values import holds_file
 from offramp.compiler.passes.offload import Launch, Transfer, Wait
+from offramp.compiler.passes.requests import needs_invocation
 from offramp.core import events, llvm
 from offramp.core.errors import CompileError, DeviceError, Span
 from offramp.core.layouts import RAISED_IN_PYTHON, Failure
 from offramp.core.native import as_ctypes
 from offramp.runtime import errors, slots
 from offramp.runtime.accelerator import Accelerator
+from offramp.runtime.handlers import Handlers
 from offramp.runtime.kernel_runs import KernelError
 from offramp.runtime.launcher import Launcher, wait_for_queue
 
@@ -26,6 +29,8 @@ class Program:
         compilation = pipeline.HostCompilation(offloads=device is not None)
         text, (entry,), imports = compilation.entry_module(translation.function)
         self._sites = compilation.sites
+        self.handlers, self.calls_host = Handlers(self._sites), needs_invocation(translation.function)
+        self.returns_file = holds_file(self.result)
         self._launcher = Launcher(device)
         for site in self._sites:
             if isinstance(site.action, Launch) and device:
@@ -66,7 +71,9 @@ class Program:
             return False
         return True
 
-    def explain_failure(self, address: int, interruption: BaseException | None = None) -> BaseException:
+    def explain_failure(
+        self, address: int, interruption: BaseException | None = None, held: dict[int, Any] | None = None
+    ) -> BaseException:
         failure = as_ctypes(Failure).from_address(address)
         if interruption:
             is_placed = failure.site[0] > 0
@@ -75,7 +82,7 @@ class Program:
             )
         if failure.site[0] == RAISED_IN_PYTHON:
             return self._raised.pop(failure.values[0], None) or RuntimeError("too many threads failed at once")
-        return errors.exception_for(self._sites, failure.site[0], list(failure.values))
+        return errors.exception_for(self.handlers, failure.site[0], list(failure.values), held or {})
 
 
 def _for_the_user(error: BaseException, span: Span) -> BaseException:

@@ -76,6 +76,15 @@ class View(NamedTuple):
         """Something that keeps the array's memory alive."""
         return ctypes.cast(self.owner - 1, ctypes.py_object).value if self.owner & 1 else _Reference(self.owner)
 
+    def shared(self) -> Any:
+        """As `numpy`, for the user's code: it may be read-only, and it keeps the memory alive."""
+        low, high = self.extent
+        memory: Any = (ctypes.c_char * (high - low)).from_address(low)
+        vars(memory)["owner"] = self.hold() if self.owner else None
+        array = np.ndarray(self.shape, self.type.element.dtype, memory, (self.data - low) * (high > low), self.strides)
+        array.flags.writeable = self.type.writable
+        return array
+
     def numpy(self) -> Any:
         """The host's memory at these addresses."""
         low, high = self.extent
@@ -85,6 +94,9 @@ class View(NamedTuple):
 
 def slot_count(types: Iterable[Type]) -> int:
     return sum(2 + 2 * kind.ndim if isinstance(kind, Array) else 1 for kind in types)
+
+
+unpack_word = struct.Struct("q").unpack_from
 
 
 def read_words(address: int, count: int) -> tuple[int, ...]:

@@ -2,6 +2,8 @@
 
 import ctypes
 import mmap
+import threading
+from collections.abc import Callable
 from typing import Any
 
 from offramp import vgpu
@@ -14,9 +16,13 @@ from offramp.vgpu.services import Host
 RESIDENT_THREADS = 2048  # one multiprocessor's: a few blocks, so that loops stride and teams meet in reductions
 
 
-class _Host(Host):
+class _Host(Host, threading.local):
+    serve: Callable[[bool], None] | None = None  # the channel of this thread's kernel
+
     def poll(self) -> None:
         process.give_up_if_stopped()
+        if self.serve:
+            self.serve(False)
 
 
 class VirtualDevice(Accelerator):
@@ -24,7 +30,8 @@ class VirtualDevice(Accelerator):
 
     def __init__(self, target: Gpu, options: dict[str, Any]) -> None:
         super().__init__(f"vgpu:{target}", target, 1, RESIDENT_THREADS)
-        self.gpu = vgpu.VirtualGpu(str(target), host=_Host(), **options)
+        self._host = _Host()
+        self.gpu = vgpu.VirtualGpu(str(target), host=self._host, **options)
 
     def allocate(self, size: int) -> int:
         return self.gpu.allocate(size)
@@ -52,6 +59,14 @@ class VirtualDevice(Accelerator):
     ) -> None:
         module, name = function.handle
         module.launch_raw(name, shape.grid, shape.block, parameters, shape.shared, describe)
+
+    def attend(self, launch: Callable[[], None], serve: Callable[[bool], None]) -> None:
+        """The kernel runs in this thread, and pauses whenever it has signalled to the host."""
+        self._host.serve = serve
+        try:
+            launch()
+        finally:
+            self._host.serve = None
 
     def wait(self) -> None:
         """A launch has ended when it returns."""

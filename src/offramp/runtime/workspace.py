@@ -28,12 +28,13 @@ class Workspace:
         self.alarm = ctypes.c_int64.from_address(self._alarm_address)
         self.slots = self._alarm_address + 8
         self.parameters = slots.pack_words([self.control, self.slots])
+        self.client = 0  # the device's end of a channel to the host, once a kernel has needed one
         self.is_dirty = True
 
     def reset(self) -> None:
         image = bytearray(self.size)
         control = as_ctypes(Control).from_buffer(image)
-        control.alarm, self.alarm.value = self._alarm_address, 0
+        control.alarm, control.client, self.alarm.value = self._alarm_address, self.client, 0
         self._memory.upload(self.control, ctypes.addressof(control), self.size)
 
     def failure(self) -> list[int]:

@@ -2,7 +2,7 @@
 
 import ast
 
-from offramp.compiler.frontend import expressions, members
+from offramp.compiler.frontend import expressions, members, texts
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import stores
 from offramp.compiler.frontend.numpy.broadcasting import as_lazy
@@ -111,6 +111,8 @@ def _unpack(scope: Scope, parts: list[ast.expr], value: Value) -> tuple[Value, .
             length = shape(array)[0]
             emit.require(length.equals(len(parts)), ValueError, f"cannot unpack {{}} values into {len(parts)}", length)
             return tuple(array_item(emit, array, Const(position)) for position in range(len(parts)))
+        case _ if texts.is_sequence(value) and not stars:
+            return texts.unpacked(emit, value, len(parts))
     raise emit.error(f"cannot unpack {describe(type_of(value))} into {len(parts)} names", "match the two sides")
 
 

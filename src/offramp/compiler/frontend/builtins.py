@@ -17,6 +17,7 @@ from offramp.compiler.frontend.values import (
     as_tuple,
     describe,
     from_python,
+    held_by,
     is_named_tuple,
     type_of,
 )
@@ -125,6 +126,8 @@ def _python_class(value: Value) -> type:
             return value.kind if is_named_tuple(value.kind) else FunctionType
         case Expr(type=Array(element, ndim)):
             return element.dtype.type if element.record and not ndim else np.ndarray
+        case Expr() if held := held_by(value):
+            return held.kind
         case Expr():
             numpy_class: type = value.scalar.dtype.type
             return type(numpy_class(0).item()) if value.scalar.weak else numpy_class

@@ -13,6 +13,7 @@ from offramp.compiler.frontend import (  # noqa: F401
     complex_functions,
     conversions,
     creation,
+    hosted,
     intrinsics,
     mathematics,
     members,
@@ -52,6 +53,10 @@ def call(scope: Scope, callee: Value, arguments: Sequence[Operand], keywords: Ma
     emit = scope.emit
     if not isinstance(callee, Static):
         raise emit.error(f"{describe(type_of(callee))} cannot be called", "index it with [...], if it is an array")
+    if hosted.serves(callee.value, tuple(arguments)):
+        values = tuple(materialised(emit, argument) for argument in arguments)
+        return hosted.call(emit, callee.value, values, {name: materialised(emit, x) for name, x in keywords.items()})
+    hosted.refuse_handles(emit, callee, (*arguments, *keywords.values()))
     handler = _array_handler(callee.value)
     if handler and _needs_arrays(callee.value, (*arguments, *keywords.values())):
         _bind(emit, callee, handler, (emit, *arguments), keywords)
@@ -171,8 +176,8 @@ def _unsupported(emit: Emitter, callee: Static) -> CompileError:
     function, name = callee.value, describe(callee)
     if isinstance(function, Standard):
         return emit.error("a directive is a statement, not a value", 'write `with omp("..."):`')
-    if function is print:
-        return emit.error("print is a statement here, not a value", "call it on a line of its own")
     if inspect.isfunction(function) and not _is_from_numpy(function):
-        return emit.error(f"{name} is a plain Python function, which compiled code cannot call", "put @jit on it")
+        return emit.error(
+            f"{name} is a plain Python function, which compiled code cannot call", "put @jit on it, or @host"
+        )
     return emit.error(f"{name} is not supported in compiled code", f"{_manual(function)} lists the functions that are")

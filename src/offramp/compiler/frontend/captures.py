@@ -10,6 +10,7 @@ import numpy as np
 from offramp.compiler.frontend.values import Static, Value, from_python, rebuilt, variables_in
 from offramp.compiler.ir.types import POINTER, Array
 from offramp.compiler.ir.values import NULL, Const, Expr, Op, Var, op
+from offramp.core.requests import STANDARD_STREAMS
 
 ABSENT = Static(object())
 _UNCHANGING_PACKAGES = ("builtins", "cmath", "math", "numpy", "offramp")
@@ -75,6 +76,8 @@ class Captures:
         if not isinstance(thing, ModuleType):
             is_fixed = isinstance(thing, str | np.dtype | np.finfo | np.iinfo | np.ufunc)
             return from_python(fetch(thing, name)) if is_fixed else self._read(thing, name)
+        if thing is sys and name in STANDARD_STREAMS:
+            return Static(STANDARD_STREAMS[name])
         if thing.__name__.partition(".")[0] in _UNCHANGING_PACKAGES:
             return from_python(fetch(thing, name))
         return self._read(vars(thing) if name in vars(thing) else thing, name)

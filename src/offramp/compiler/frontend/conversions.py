@@ -6,7 +6,18 @@ from collections.abc import Sequence
 
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.promotion import join, promote
-from offramp.compiler.frontend.values import Static, Value, ValueType, alternatives, describe, leaves, rebuilt, type_of
+from offramp.compiler.frontend.requests import handle_of
+from offramp.compiler.frontend.values import (
+    Static,
+    Value,
+    ValueType,
+    alternatives,
+    describe,
+    held_by,
+    leaves,
+    rebuilt,
+    type_of,
+)
 from offramp.compiler.ir.build import is_below
 from offramp.compiler.ir.types import BOOL, FLOAT16, FLOAT32, INT, INT32, INT64, UINT64, Array, Pointer, Scalar
 from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, constant, convert, op, select
@@ -61,6 +72,8 @@ def widen(emit: Emitter, value: Value, target: ValueType) -> Value:
     """A value in a type that its own was joined into."""
     if isinstance(value, tuple) and isinstance(target, tuple):
         return rebuilt(target, (widen(emit, item, kind) for item, kind in zip(value, target, strict=True)))
+    if isinstance(target, Pointer) and held_by(target):
+        return handle_of(emit, value, target)
     if isinstance(target, Pointer) and type_of(value) != target and (functions := alternatives(target)):
         positions = [Const(functions.index(function), target) for function in alternatives(type_of(value))]
         chosen: Expr = positions[0]

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from offramp.compiler.frontend import calls, conversions, members, operators, subscripts
+from offramp.compiler.frontend import calls, conversions, hosted, members, operators, subscripts, texts
 from offramp.compiler.frontend.captures import ABSENT
 from offramp.compiler.frontend.emitter import Unreachable
 from offramp.compiler.frontend.numpy import reductions, ufuncs
@@ -50,7 +50,6 @@ _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.GeneratorExp: ("a generator expression", "write a loop"),
     ast.Lambda: ("a lambda", "define a @jit function outside this one"),
     ast.NamedExpr: ("':='", "assign on a line of its own"),
-    ast.JoinedStr: ("an f-string here", "use it directly in print, raise or assert"),
     ast.Yield: ("'yield'", "fill a NumPy array and return it"),
 }
 
@@ -180,6 +179,8 @@ def _lower(scope: Scope, node: ast.expr) -> Operand | Place | Selection:
             return _choose(scope, condition(scope, test), lambda: lower(scope, body), lambda: lower(scope, orelse))
         case ast.Call():
             return _call(scope, node)
+        case ast.JoinedStr():
+            return texts.formatted(emit, node, lambda part: lower(scope, part))
     what, fix = _UNSUPPORTED.get(type(node), ("this expression", "docs/language.md lists what is"))
     raise emit.error(f"{what} is not supported in compiled code", fix)
 
@@ -235,7 +236,9 @@ def _callee(scope: Scope, node: ast.expr) -> tuple[Value, *tuple[Operand, ...]]:
             return Static(_METHODS_OF_NUMBERS[node.attr]), base
         if isinstance(base, Named) and is_named_tuple(base.kind) and node.attr == "_replace":
             return Static(members.replace_items), base
-        found = _attribute(scope, materialised(scope.emit, base), node.attr)
+        if hosted.has_methods(base := materialised(scope.emit, base)):
+            return Static(hosted.Method(node.attr)), base
+        found = _attribute(scope, base, node.attr)
         return (found.load(scope.emit) if isinstance(found, Place) else found,)
 
 
@@ -253,6 +256,14 @@ def _call(scope: Scope, node: ast.Call) -> Operand:
     return _call_one_of(
         scope, callee, 0, lambda f: materialised(scope.emit, calls.call(scope, f, given[:count], keywords))
     )
+
+
+def arguments_of(scope: Scope, node: ast.Call) -> tuple[tuple[Value, ...], dict[str, Value]]:
+    """Of a call that Python is to make."""
+    if any(keyword.arg is None for keyword in node.keywords):
+        raise scope.emit.error("'**' in a call is not supported", "name each argument")
+    positional = tuple(materialised(scope.emit, operand) for operand in _operands(scope, node.args))
+    return positional, {keyword.arg: lower(scope, keyword.value) for keyword in node.keywords if keyword.arg}
 
 
 def _call_one_of(scope: Scope, callee: Expr, position: int, call: Callable[[Value], Value]) -> Value:

@@ -67,6 +67,8 @@ class NameLiveness:
                 return read_names(iterable) | self._loop(statement, target, self._suite(orelse, live), live)
             case ast.With() if statement in self._directives:
                 return self._region(statement, self._directives[statement], live)
+            case ast.With(items, body):
+                return self._suite(body, live) - assigned_names(*items) | read_names(*items)
             case ast.Break():
                 return self._at_break
             case ast.Continue():

@@ -3,16 +3,17 @@
 import ast
 from collections.abc import Callable
 
-from offramp.compiler.frontend import assignment, expressions
+from offramp.compiler.frontend import assignment, expressions, files
+from offramp.compiler.frontend.conversions import truth
 from offramp.compiler.frontend.liveness import assigned_names
 from offramp.compiler.frontend.promotion import join
 from offramp.compiler.frontend.scope import Jumps, Scope
 from offramp.compiler.frontend.sequences import sequence
-from offramp.compiler.frontend.values import Value, as_tuple, map_leaves, type_of, variables_in
+from offramp.compiler.frontend.values import NONE, Value, as_tuple, map_leaves, type_of, variables_in
 from offramp.compiler.frontend.variables import Conflict, Edge, Form, State, common_form
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import INT, Scalar
-from offramp.compiler.ir.values import FALSE, TRUE, Var
+from offramp.compiler.ir.values import FALSE, TRUE, Expr, Var
 
 MAX_UNROLLED_ITEMS = 64
 MAX_ATTEMPTS = 100
@@ -81,6 +82,9 @@ def lower_for(scope: Scope, loop: ast.For, lower_suite: LowerSuite) -> None:
     if isinstance(iterable, tuple) and (len(iterable) <= MAX_UNROLLED_ITEMS or not _is_uniform(iterable)):
         _unroll(scope, loop, iterable, lower_suite)
         return
+    if files.is_file(iterable):
+        _lower_lines(scope, loop, map_leaves(iterable, scope.emit.snapshot), lower_suite)
+        return
     with scope.at(loop.iter):
         items = sequence(scope.emit, iterable)
     counter = Var(INT)
@@ -139,17 +143,39 @@ def lower_turn(
 
 
 def lower_while(scope: Scope, loop: ast.While, lower_suite: LowerSuite) -> None:
+    _lower_until(scope, loop, lambda: expressions.condition(scope, loop.test), lambda: None, lower_suite)
+
+
+def _lower_lines(scope: Scope, loop: ast.For, file: Value, lower_suite: LowerSuite) -> None:
+    line: Value = NONE
+
+    def has_line() -> Expr:
+        nonlocal line
+        line = files.call_method(scope.emit, "readline", (file,), {})
+        return truth(scope.emit, line)
+
+    _lower_until(scope, loop, has_line, lambda: assignment.assign_all(scope, [loop.target], line), lower_suite)
+
+
+def _lower_until(
+    scope: Scope,
+    loop: ast.For | ast.While,
+    goes_on: Callable[[], Expr],
+    begin_turn: Callable[[], None],
+    lower_suite: LowerSuite,
+) -> None:
     outer = scope.jumps
 
     def lower_body(jumps: Jumps) -> None:
         assert jumps.breaks is not None
-        test = expressions.condition(scope, loop.test)
+        test = goes_on()
         if test != TRUE:
             state, finished = scope.variables.state, ir.If(~test, [])
             with scope.changed(jumps=outer):
                 jumps.breaks += scope.follow(finished.then, state, lambda: lower_suite(scope, loop.orelse))
             scope.emit.emit(finished)
             scope.variables.state, scope.is_reachable = state, test != FALSE
+        begin_turn()
         lower_suite(scope, loop.body)
 
     turn, _, breaks = repeat(scope, loop, lower_body, may_break=True)

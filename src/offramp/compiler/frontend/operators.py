@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from offramp.compiler.frontend import complexes, conversions, pointers
+from offramp.compiler.frontend import complexes, conversions, pointers, texts
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.values import (
@@ -16,6 +16,7 @@ from offramp.compiler.frontend.values import (
     as_tuple,
     describe,
     from_python,
+    held_by,
     leaves,
     type_of,
 )
@@ -59,6 +60,8 @@ def binary(emit: Emitter, node: ast.operator, left: Value, right: Value) -> Valu
             return Static(first + second)
         case "+", Expr(type=Pointer()), _ if emit.options.library:
             return pointers.advanced(left, conversions.integer(emit, right, "an offset"))
+    if texts.kind_of(left) or texts.kind_of(right):
+        return texts.binary(emit, node, left, right)
     left, right = (emit.any_number(operand, f"an operand of '{symbol}'") for operand in (left, right))
     if (folded := _fold_in_python(symbol, in_python, left, right)) is not None:
         return folded
@@ -210,6 +213,8 @@ def compare(emit: Emitter, node: ast.cmpop, left: Value, right: Value) -> Expr:
         match left, right:
             case Static(str(part)), Static(str(text)):
                 return TRUE if part in text else FALSE
+        if texts.is_sequence(right):
+            return texts.compare(emit, "contains", right, left)
         if not isinstance(choices := as_tuple(right), tuple):
             raise emit.error(f"'in' looks in a tuple, not in {describe(type_of(right))}", "compare with '<' and '=='")
         return ~build.all_of([~conversions.truth(emit, order(emit, "eq", left, choice)) for choice in choices])
@@ -218,6 +223,8 @@ def compare(emit: Emitter, node: ast.cmpop, left: Value, right: Value) -> Expr:
 
 def order(emit: Emitter, name: str, left: Value, right: Value) -> Expr:
     """The comparison `name`: eq, ne, lt, le, gt or ge."""
+    if held_by(left) or held_by(right):
+        return texts.compare(emit, name, left, right)
     if name in ("gt", "ge"):
         return order(emit, name.replace("g", "l"), right, left)
     if name in ("eq", "ne") and (same := _equality_of_others(emit, left, right)) is not None:

@@ -4,8 +4,18 @@ import functools
 
 import numpy as np
 
-from offramp.compiler.frontend.values import Alternatives, Named, ValueType, alternatives, is_named_tuple, rebuilt
+from offramp.compiler.frontend.values import (
+    Alternatives,
+    Named,
+    Static,
+    ValueType,
+    alternatives,
+    held_by,
+    is_named_tuple,
+    rebuilt,
+)
 from offramp.compiler.ir.types import INT, INT64, Array, Pointer, Scalar, UndefinedOperation, scalar_of
+from offramp.core.requests import Held, held_as
 
 _RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
@@ -24,12 +34,19 @@ def promote(first: Scalar, second: Scalar) -> Scalar:
     return promoted
 
 
+def _as_held(type: ValueType) -> Held | None:
+    held = held_as(type.value) if isinstance(type, Static) else held_by(type)
+    return held and held._replace(is_argument=False)
+
+
 def join(first: ValueType, second: ValueType) -> ValueType | None:
     """The one type for a variable that may hold either, if there is one."""
     if first == second:
         return first
     if alternatives(first) and alternatives(second):
         return Pointer(Alternatives(tuple(dict.fromkeys(alternatives(first) + alternatives(second)))))
+    if (held := _as_held(first)) and held == _as_held(second):
+        return Pointer(held)
     match first, second:
         case Scalar(), Scalar():
             promoted = promote(first, second)

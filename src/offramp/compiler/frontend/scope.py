@@ -131,11 +131,15 @@ class Scope:
         if edges:
             self.variables.state = self.variables.join(edges, self.liveness.after[statement])
 
+    @property
+    def early_exits(self) -> list[list[Return] | list[Edge]]:
+        """Where the paths that return, break or continue are noted."""
+        jumps = (self.jumps.continues, self.jumps.breaks) if self.jumps else ()
+        return [self.returns, *(log for log in jumps if log is not None)]
+
     def checkpoint(self) -> Callable[[], None]:
         """A way to forget the paths that an attempt leaves behind, for when it must be made again with wider types."""
-        logs: list[list[Any]] = [self.returns, self.variables.unset_reads]
-        if self.jumps:
-            logs += [log for log in (self.jumps.continues, self.jumps.breaks) if log is not None]
+        logs: list[list[Any]] = [*self.early_exits, self.variables.unset_reads]
         lengths = [len(log) for log in logs]
 
         def forget() -> None:

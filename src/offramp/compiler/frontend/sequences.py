@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from offramp.compiler.frontend import conversions, subscripts
+from offramp.compiler.frontend import conversions, subscripts, texts
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.registry import implements
 from offramp.compiler.frontend.values import Static, Value, as_tuple, describe, map_leaves, type_of
@@ -32,6 +32,9 @@ def sequence(emit: Emitter, iterable: Value) -> Sequence:
         case tuple() as given if given:
             items = tuple(map_leaves(item, emit.snapshot) for item in given)
             return Sequence(ZERO, Const(len(items)), lambda position: subscripts.item_at(emit, items, position))
+        case Expr() | Static() as given if texts.is_sequence(given):
+            text = map_leaves(given, emit.snapshot)
+            return Sequence(ZERO, texts.length(emit, text), lambda position: texts.item(emit, text, position))
     raise emit.error(f"cannot loop over {describe(type_of(iterable))}", "loop over a range, an array or a tuple")
 
 

@@ -2,18 +2,17 @@
 
 import ast
 
-from offramp.compiler.frontend import assignment, expressions, loops, messages
+from offramp.compiler.frontend import assignment, expressions, files, loops, messages
 from offramp.compiler.frontend.constructs import dispatch
 from offramp.compiler.frontend.emitter import Unreachable
 from offramp.compiler.frontend.liveness import assigned_names
 from offramp.compiler.frontend.scope import Return, Scope
-from offramp.compiler.frontend.values import NONE, Static
+from offramp.compiler.frontend.values import NONE, Static, map_leaves
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.values import Const
 
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.Try: ("'try'", "catch the exception outside the compiled function"),
-    ast.With: ("a 'with' that is not a directive", "put it round the call to this function"),
     ast.FunctionDef: ("a nested function", "define it outside, with @jit"),
     ast.ClassDef: ("a class", "define it outside"),
     ast.Import: ("'import'", "import at the top of the file"),
@@ -45,14 +44,14 @@ def _lower(scope: Scope, node: ast.stmt) -> None:
             assignment.lower_assignment(scope, [target], value)
         case ast.AugAssign():
             assignment.update(scope, node)
-        case ast.Expr(ast.Call(ast.Name() as name) as call) if expressions.lower(scope, name) == Static(print):
-            messages.lower_print(scope, call)
         case ast.Expr(value):
             expressions.lower(scope, value)
         case ast.If():
             _lower_if(scope, node)
         case ast.For():
             loops.lower_for(scope, node, lower_suite)
+        case ast.With(items):
+            _lower_with(scope, node, items)
         case ast.While():
             loops.lower_while(scope, node, lower_suite)
         case ast.Break() | ast.Continue() | ast.Return():
@@ -79,6 +78,31 @@ def _lower_if(scope: Scope, node: ast.If) -> None:
     ends += scope.follow(branch.otherwise, state, lambda: lower_suite(scope, node.orelse))
     scope.merge(ends, node)
     scope.emit.emit(branch)
+
+
+def _lower_with(scope: Scope, node: ast.With, items: list[ast.withitem]) -> None:
+    """Each path that leaves closes the file. After an exception, the runtime does."""
+    if not items:
+        lower_suite(scope, node.body)
+        return
+    emit, (item, *others) = scope.emit, items
+    if not _may_give_file(scope, item.context_expr) or not files.is_file(given := expressions.lower(scope, item.context_expr)):
+        cause = "a 'with' that is not a directive or a file is not supported in compiled code"
+        raise emit.error(cause, "put it round the call to this function")
+    file = map_leaves(given, emit.snapshot)
+    if item.optional_vars:
+        assignment.assign_all(scope, [item.optional_vars], file)
+    exits = [(log, len(log)) for log in scope.early_exits]
+    _lower_with(scope, node, others)
+    paths = [path.body for log, known in exits for path in log[known:]]
+    for body in paths + [emit.body] * scope.is_reachable:
+        with emit.into(body):
+            files.call_method(emit, "close", (file,), {})
+
+
+def _may_give_file(scope: Scope, node: ast.expr) -> bool:
+    callee = expressions.lower(scope, node.func) if isinstance(node, ast.Call) else None
+    return not isinstance(callee, Static) or callee.value is open or hasattr(callee.value, "__offramp__")
 
 
 def _lower_jump(scope: Scope, node: ast.Break | ast.Continue | ast.Return) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from offramp.compiler.frontend import conversions, pointers
+from offramp.compiler.frontend import conversions, pointers, texts
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.values import (
     NONE,
@@ -117,6 +117,10 @@ def subscript(emit: Emitter, base: Value, key: Key) -> Value | Place:
             return _tuple_slice(emit, items, bounds)
         case tuple() as items, [Expr() as index]:
             return _tuple_item(emit, items, conversions.integer(emit, index, "a tuple's index"))
+        case _, [Slice() as bounds] if texts.is_sequence(base):
+            return texts.part(emit, base, bounds)
+        case _, [Expr() as index] if texts.is_sequence(base):
+            return texts.item(emit, base, index)
         case Expr(type=Pointer()) as pointer, [Expr() as index] if emit.options.library:
             return Place(pointers.advanced(pointer, conversions.integer(emit, index, "an index")))
         case Static(native.Pointer as generic), [Static(element)]:
@@ -258,6 +262,8 @@ def dense_view(emit: Emitter, array: Expr, sizes: tuple[Expr, ...]) -> Expr:
 
 
 def attribute(emit: Emitter, base: Expr, name: str) -> Value | Place:
+    if texts.kind_of(base):
+        return texts.attribute(emit, base, name)
     if isinstance(base.type, Pointer):
         pointer, is_in_place = pointers.field(emit, base, name)
         return pointer if is_in_place else Place(pointer)

@@ -10,6 +10,7 @@ import numpy as np
 
 from offramp.compiler.ir.types import BOOL, COMPLEX, FLOAT, INT, Array, Pointer, Scalar, Type, scalar_of
 from offramp.compiler.ir.values import Const, Expr, Var, components, compound
+from offramp.core.requests import Held
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +119,8 @@ def describe(type: ValueType) -> str:
             return "a function chosen at run time"
         case Array(element, 0) if element.record:
             return f"a {element}"
+        case Pointer(Held() as held):
+            return held.description
         case Array(element, ndim):
             return f"a {ndim}-d array of {element}"
     return f"{'an' if str(type).startswith('i') else 'a'} {type}"
@@ -201,3 +204,15 @@ def alternatives(type: ValueType) -> tuple[Static, ...]:
     if isinstance(type, Static):
         return (type,) if callable(type.value) and not inspect.isclass(type.value) else ()
     return type.annotation.functions if isinstance(type, Pointer) and isinstance(type.annotation, Alternatives) else ()
+
+
+def held_by(value: object) -> Held | None:
+    """What a value or a type stands for on the host, if it is a handle."""
+    type = value.type if isinstance(value, Expr) else value
+    return type.annotation if isinstance(type, Pointer) and isinstance(type.annotation, Held) else None
+
+
+def holds_file(type: ValueType) -> bool:
+    if isinstance(type, tuple):
+        return any(map(holds_file, type))
+    return (held := held_by(type)) is not None and held.is_file

@@ -13,6 +13,7 @@ from offramp.compiler.ir.values import FALSE, ONE, Expr, Var
 from offramp.core.errors import Span
 from offramp.core.layouts import Schedule
 from offramp.core.native import Options
+from offramp.core.requests import Request
 
 NOWHERE = Span("", 0)
 
@@ -151,7 +152,7 @@ class Callback(Statement):
 
 # Errors
 
-MakeError = Callable[..., BaseException]  # from the place and a `Check`'s values
+MakeError = Callable[..., BaseException] | Request  # from the place and a `Check`'s values
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,18 @@ What is left of a check is a jump to the end of the enclosing `Guard` or functio
 
 from typing import Any, NamedTuple
 
+from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.functions import library_emitter
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.build import slot_count
-from offramp.compiler.ir.types import BOOL, Pointer, Type
-from offramp.compiler.ir.values import FALSE, Const, convert
+from offramp.compiler.ir.build import offset, slot_count
+from offramp.compiler.ir.types import BOOL, Array, Pointer, Type
+from offramp.compiler.ir.values import FALSE, Const, Expr, convert
+from offramp.core.channel import HEADER_WORDS, OUTSIDE_REGIONS, RECORD_WORDS
 from offramp.core.errors import Span
 from offramp.core.native import Address
-from offramp.devlib import failures
+from offramp.core.requests import Purpose, Request
+from offramp.devlib import failures, rpc
 
 
 class Site(NamedTuple):
@@ -53,8 +56,10 @@ def record_failures(body: ir.Body, sites: Sites) -> ir.Body:
                     site = sites.number(Site(error, statement.span, tuple(value.type for value in values)))
                     room = emit.compute(failures.claim, site)
                     with emit.when(room.differs(0)):
-                        emit.store_slots(room, values)
+                        emit.store_slots(room, (_place(emit, error), *values) if isinstance(error, Request) else values)
                     emit.check(FALSE, None)
+            case ir.Callback(_, Request()):
+                _call_host(emit, statement, sites.number(Site(statement.request, statement.span, ())))
             case ir.Callback(targets, request, operands):
                 types = (tuple(value.type for value in group) for group in (operands, targets))
                 site, slots = (
@@ -68,3 +73,21 @@ def record_failures(body: ir.Body, sites: Sites) -> ir.Body:
         return emit.body
 
     return walk.rewrite(body, lambda part: change(part) if isinstance(part, ir.Check | ir.Callback) else None)
+
+
+def _place(emit: Emitter, request: Request) -> Expr:
+    return emit.compute(rpc.place, Const(request.is_in_region, BOOL)) if request.names_place else Const(OUTSIDE_REGIONS)
+
+
+def _call_host(emit: Emitter, callback: ir.Callback, site: Const) -> None:
+    request, size, results = callback.request, HEADER_WORDS + len(callback.operands), len(callback.targets)
+    words = emit.pack((site, _place(emit, request), *callback.operands), HEADER_WORDS + results)
+    record = convert(words, Pointer(rpc.Words))
+    if max(size, HEADER_WORDS + results) > RECORD_WORDS or any(isinstance(slot.type, Array) for slot in request.slots):
+        is_served = emit.compute(rpc.stream, record)
+    elif request.purpose is Purpose.OUTPUT and not results:
+        is_served = emit.compute(rpc.post, record, Const(size))
+    else:
+        is_served = emit.compute(rpc.call, record, Const(size), Const(results))
+    emit.check(is_served, None)
+    emit.load_slots(offset(words, 8 * HEADER_WORDS), callback.targets)

@@ -6,6 +6,7 @@ from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import Array
 from offramp.compiler.ir.values import Expr, Op, Var
+from offramp.core.requests import Request
 
 
 class Footprint(NamedTuple):
@@ -63,6 +64,10 @@ def footprint(body: ir.Body) -> Footprint:
             case ir.Intrinsic(_, "pinned", (address,)):
                 note(address, result.read)
                 note(address, result.written)
+            case ir.Callback(_, Request(slots=slots), operands):
+                for slot, operand in zip(slots, operands, strict=False):
+                    note(operand, result.read)
+                    note(operand, result.written if slot.is_written else result.read)
             case ir.Call(_, function, arguments) if not effects.traits(function).is_pure:
                 writes = _written_parameters(function)
                 for parameter, argument in zip(function.parameters, arguments, strict=True):
@@ -81,6 +86,7 @@ def _written_parameters(function: ir.Function) -> set[Var]:
             stored = [store.destination for store in walk.find(callee.body, ir.Store)]
             stored += [atomic.place for atomic in walk.find(callee.body, ir.Atomic)]
             stored += [part.operands[0] for part in walk.find(callee.body, ir.Intrinsic) if part.name == "pinned"]
+            stored += footprint(list(walk.find(callee.body, ir.Callback))).written
             for call in walk.find(callee.body, ir.Call):
                 pairs = zip(call.function.parameters, call.arguments, strict=True)
                 stored += [argument for parameter, argument in pairs if parameter in written[call.function]]

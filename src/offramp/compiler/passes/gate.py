@@ -4,6 +4,7 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.primitives import EFFECTS
 from offramp.core.errors import CompileError, Span
+from offramp.core.requests import Request
 from offramp.core.targets import EVERY_GPU, Gpu, Needs
 
 _IN_THE_DRIVER = ("malloc", "free")
@@ -40,6 +41,6 @@ def _admit(name: str, needs: Needs, gpu: Gpu | None, span: Span) -> Needs:
 
 def _is_for_the_host(statement: ir.Statement) -> bool:
     if not isinstance(statement, ir.Intrinsic):
-        return isinstance(statement, ir.Callback)
+        return isinstance(statement, ir.Callback) and not isinstance(statement.request, Request)
     row = EFFECTS[statement.name]
     return statement.detail not in (None, *_IN_THE_DRIVER) if row.name == "c_call" else bool(row.cpu and not row.gpu)

@@ -22,6 +22,7 @@ from offramp.compiler.passes.nesting import for_one_grid, starts_threads, withou
 from offramp.compiler.passes.remarks import Remarks
 from offramp.compiler.passes.trace import Trace, ranges
 from offramp.core.errors import DeviceError
+from offramp.core.requests import Request
 
 HOST, CURRENT_DEVICE = -1, -(2**63)
 USUAL_THREADS = 256
@@ -238,6 +239,8 @@ def refuse_resident_arrays(body: ir.Body) -> ir.Body:
                 _is_resident(place)
             ):
                 return [ir.Check(FALSE, _NOT_ON_THE_HOST, span=statement.span)]
+            case ir.Callback(_, Request(), operands) if any(map(_is_resident, operands)):
+                return [ir.Check(FALSE, _NOT_ON_THE_HOST, span=statement.span), statement]
             case ir.Call(_, function, arguments) if function.options.library and any(map(_is_resident, arguments)):
                 if not effects.traits(function).is_pure:  # the library does not come through this pass
                     return [ir.Check(FALSE, _NOT_ON_THE_HOST, span=statement.span)]

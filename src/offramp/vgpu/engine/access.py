@@ -128,6 +128,11 @@ def _access_region(warp: Warp, region: Region, lanes: int, size: int) -> None:
         else:
             fail(warp, first, Problem.READ_ONLY, warp.addresses[first])
         return
+    if instruction.mode.is_for_host:
+        if region.unwritten:
+            _mark_written(warp, region, lanes, size)
+        load(warp, lanes, shift, 0)
+        return
     if region.unwritten and action != Action.STORE and not instruction.mode.may_read_unwritten:
         _check_written(warp, region, lanes, size)
     changed, fresh = 0, 0
@@ -143,6 +148,7 @@ def _access_region(warp: Warp, region: Region, lanes: int, size: int) -> None:
         _note_overtaking(warp, first)
     if instruction.mode.reach:
         note_poll(warp, warp.addresses[first], changed != 0)
+        launch.has_signalled |= changed != 0 and region.space == Space.GLOBAL and is_on_host(region)
     if launch.checks_races:
         races.check(warp, region, lanes, changed, fresh)
 

@@ -129,6 +129,7 @@ class Mode(Struct):
     acquires: bool
     releases: bool
     may_read_unwritten: bool
+    is_for_host: bool  # `ld.cv`: it copies for the host, which may ignore the bytes or replace them
     aligned: bool  # all threads must execute this very instruction
     unmasked: bool  # an old warp operation, among whichever lanes are active
 

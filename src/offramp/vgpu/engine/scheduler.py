@@ -27,7 +27,8 @@ def run(launch: Launch, instructions: int) -> bool:
         launch.spare_frames = reinterpret(Frames, take(launch, 8 * launch.routine_count))
     _resume_requests(launch)
     end = launch.tally.warp_instructions + instructions
-    while not launch.stopped and not launch.first_request and launch.tally.warp_instructions < end:
+    launch.has_signalled = False
+    while not (launch.stopped or launch.first_request or launch.has_signalled) and launch.tally.warp_instructions < end:
         _admit(launch)
         if not launch.resident:
             return False

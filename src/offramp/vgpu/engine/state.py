@@ -269,6 +269,7 @@ class Launch(Struct):
     rounds_waited: int
     is_impatient: bool
     saw_spinning: bool
+    has_signalled: bool  # to the host, which is then given its turn
     changes: int  # counts accesses that changed memory
     progress: int  # counts other signs of life: a block finishing, or dealings with the clock, the heap or the host
     slept: int

@@ -142,6 +142,7 @@ def mode(row: Row, spelling: Spelling, register_sizes: tuple[int, ...] = ()) -> 
         half_fraction_bits=_HALVES.get(str(kind), 0),
         acquires=spelling.opcode in ("ld", "atom"),
         releases=spelling.has("release") or spelling.has("acq_rel") or is_full_fence,
+        is_for_host=spelling.has("cv"),
         aligned=spelling.is_aligned,
         unmasked=row.meaning == Action.COLLECTIVE and not spelling.has("sync"),
     )

@@ -1,0 +1,210 @@
+"""One call of a compiled function that uses Python's services: its strings and files, its output and its first error.
+
+Records come here from CPU threads, from their outbox, and from the channels of running kernels.
+"""
+
+import contextvars
+import ctypes
+import functools
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+from offramp.compiler.pipeline import native_address
+from offramp.core.channel import OUTBOX_WORDS, PLACE, Outbox
+from offramp.core.native import as_ctypes
+from offramp.core.requests import Purpose, Request, held_as
+from offramp.devlib import outbox
+from offramp.runtime import errors, slots
+from offramp.runtime.accelerator import waiting_for_host
+from offramp.runtime.handlers import Handler, Handlers
+
+PROMPT_LINES = 32  # so many are written at once, before the outbox opens
+DELIVERY_INTERVAL = 0.05  # seconds for which a line may then wait
+
+current: contextvars.ContextVar["Invocation"] = contextvars.ContextVar("offramp invocation")  # while it launches
+
+
+class _Refusal(BaseException):
+    """Stops all threads of the call, as Ctrl-C would. The call then raises its first error instead."""
+
+
+class Host(Protocol):
+    """The program that is being called."""
+
+    handlers: Handlers
+    returns_file: bool
+
+    def serve(self, number: int, slots_address: int, failure_address: int) -> bool: ...
+    def explain_failure(
+        self, address: int, interruption: BaseException | None, held: dict[int, Any]
+    ) -> BaseException: ...
+
+
+@functools.cache
+def _swap() -> Callable[[int, int], int]:
+    return ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)(native_address(outbox.swap))
+
+
+def _objects_in(arguments: Iterable[Any]) -> Iterator[Any]:
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            yield from _objects_in(argument)
+        elif held_as(argument):
+            yield argument
+
+
+def begin(program: Host, *arguments: Any) -> tuple["Invocation", Callable[..., BaseException | None], int]:
+    """What `devlib.calls` needs: the server of callbacks, what to call at the end, and the outbox."""
+    invocation = Invocation(program, arguments)
+    return invocation, invocation.finish, ctypes.addressof(invocation.outbox)
+
+
+class Invocation:
+    """After the first exception in a request, it refuses all others, so that every thread that asks stops."""
+
+    def __init__(self, program: Host, arguments: Sequence[Any]) -> None:
+        self._program = program
+        self.error: BaseException | None = None
+        self.held = {id(thing): thing for thing in _objects_in(arguments)}  # a handle is an object's address
+        self._holds = Counter(self.held.keys())
+        self._opened: dict[int, None] = {}
+        # Python's files are not for several threads at once. The user's functions run without this.
+        self._lock = threading.RLock()
+        self._thread, self._context = threading.get_ident(), contextvars.copy_context()
+        self.outbox = as_ctypes(Outbox)()
+        self._lines = 0
+        self._rooms: list[Any] = []  # the outbox's, and a spare
+        self._courier: tuple[threading.Thread, threading.Event] | None = None
+
+    def serve(self, number: int, address: int, failure_address: int) -> bool:
+        """Does what a CPU thread's `Callback` asks, and tells whether that went well."""
+        if self._rooms:
+            self._deliver()
+        request = self._program.handlers.sites.numbered(number).action
+        if not isinstance(request, Request):
+            token = current.set(self)
+            try:
+                return self._program.serve(number, address, failure_address)
+            finally:
+                current.reset(token)
+        handler = self._program.handlers[number]
+        record = handler.record.from_address(address)
+        self.perform(
+            handler, record, 0, [view.shared() for view, _ in handler.arrays(record)] if handler.has_arrays else ()
+        )
+        if self.error is not None:
+            raise _Refusal
+        if request.purpose is Purpose.OUTPUT and not self._courier:
+            self._count_line()
+        return True
+
+    def perform(self, handler: Handler, memory: Any, offset: int, arrays: Sequence[Any] = ()) -> None:
+        """Serves the record at that offset."""
+        if self.error is not None:
+            return
+        try:
+            values = handler.unpack(memory, offset)
+            if not handler.is_users:
+                with self._lock:
+                    result = handler.evaluate(self.held, arrays, *values)
+            elif threading.get_ident() == self._thread:
+                result = handler.evaluate(self.held, arrays, *values)
+            else:  # it sees the caller's device, and any other context variable
+                context = self._context.copy()
+                context.run(waiting_for_host.set, (*context.get(waiting_for_host, ()), *waiting_for_host.get()))
+                result = context.run(handler.evaluate, self.held, arrays, *values)
+            if handler.checks_result:
+                self._keep(handler, result, values, memory, offset)
+        except BaseException as error:  # it cannot pass through compiled code, so it waits here
+            (place,) = slots.unpack_word(memory, offset + 8 * PLACE)
+            self.fail(errors.from_request(error, handler, place))
+
+    def fail(self, error: BaseException) -> None:
+        with self._lock:
+            if self.error is None:
+                self.error = error
+
+    def finish(self, failure_address: int, interruption: BaseException | None = None) -> BaseException | None:
+        """Gives the exception that the call is to raise. The address is 0 if compiled code did not fail."""
+        try:
+            if self._courier:
+                thread, is_over = self._courier
+                is_over.set()
+                thread.join()
+                self._deliver()
+            if failure_address and self.error is None:
+                self.error = self._program.explain_failure(failure_address, interruption, self.held)
+        finally:
+            if self.error is not None or not self._program.returns_file:
+                self._close_files()
+        error, self.error = self.error, None
+        return error
+
+    # Objects on the host
+
+    def _keep(self, handler: Handler, result: Any, values: Sequence[int], memory: Any, offset: int) -> None:
+        handler.store(result, memory, offset, self._hold)
+        if handler.request.purpose is Purpose.OPEN:
+            self._opened[id(result)] = None
+        for handle in values[len(values) - handler.request.releases :]:
+            self._release(handle)
+
+    def _hold(self, thing: Any) -> int:
+        with self._lock:
+            self.held[id(thing)] = thing
+            self._holds[id(thing)] += 1
+        return id(thing)
+
+    def _release(self, handle: int) -> None:
+        with self._lock:
+            if self._holds[handle] > 1:
+                self._holds[handle] -= 1
+            elif handle:
+                thing = self.held.pop(handle)
+                del self._holds[handle]
+                if self._opened.pop(handle, True) is None:
+                    thing.close()
+
+    def _close_files(self) -> None:
+        for handle in self._opened:
+            try:
+                self.held[handle].close()
+            except OSError as error:  # what was buffered could not be written
+                self.fail(error)
+
+    # The outbox
+
+    def _count_line(self) -> None:
+        with self._lock:
+            self._lines += 1
+            if self._lines == PROMPT_LINES:
+                is_over = threading.Event()
+                thread = threading.Thread(target=self._context.copy().run, args=(self._deliver_until, is_over))
+                thread.daemon = True
+                thread.start()
+                self._courier = thread, is_over
+                self._rooms = [(ctypes.c_int64 * OUTBOX_WORDS)() for _ in range(2)]
+                self._deliver()
+
+    def _deliver_until(self, is_over: threading.Event) -> None:
+        while not is_over.wait(DELIVERY_INTERVAL):
+            self._deliver()
+
+    def _deliver(self) -> None:
+        """Serves what is in the outbox. After an error it is closed, so that the next line learns of that."""
+        with self._lock:
+            full, empty = self._rooms
+            self._rooms.reverse()
+            handlers, perform, offset = self._program.handlers, self.perform, 0
+            try:
+                end = 8 * _swap()(ctypes.addressof(self.outbox), ctypes.addressof(empty))
+                while offset < end:
+                    handler = handlers[full[offset >> 3]]
+                    perform(handler, full, offset)
+                    offset += handler.size
+            except BaseException as interruption:
+                self.fail(interruption)
+            if self.error is not None:
+                _swap()(ctypes.addressof(self.outbox), 0)
