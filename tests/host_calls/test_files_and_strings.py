@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from support import check, define, refusal
 
-import offramp
 from offramp import jit, omp
 
 
