@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import refusal
+from support import define, refusal
 
 import offramp
 from offramp import DeviceError, jit, omp, to_device
@@ -32,6 +32,12 @@ def map_every_way(x):
     with omp("target map(always, tofrom: x)"):
         x[0] += 1
     omp("target exit data map(delete: x)")
+
+
+@jit
+def bump(x):
+    with omp("target"):
+        x[0] += 1
 
 
 class OldLender:
@@ -94,6 +100,8 @@ def test_pytorch_tensors(device):
     assert grid.tolist() == [[2, 0, 0], [2, 2, 3], [2, 0, 0], [2, 0, 0]]
     assert "argument 'x'" in str(error := refusal(add_one, row, torch.ones(3, requires_grad=True)))
     assert "detach()" in str(error)
+    assert "resolve_neg()" in str(refusal(add_one, row, torch.tensor([1j]).conj().imag))
+    assert "a Tensor that is not an argument" in str(refusal(define("def f(): return row[0]", row=row)))
     assert "dtype" in str(refusal(add_one, row, torch.ones(3, dtype=torch.bfloat16)))
     if device == "cpu":
         ours = to_device(np.zeros(3))
@@ -135,6 +143,18 @@ def test_device_arrays(device):
     assert np.asarray(view).tolist() == [5, 3, 2]
     for source in (np.empty((0, 2)), np.array(1.5), np.arange(12, dtype=np.int8).reshape(3, 4).T[::-1]):
         np.testing.assert_array_equal(to_device(to_device(source)).numpy(), source, strict=True)
+
+
+def test_device_arrays_of_any_type_or_device_reach_the_right_code(device):
+    for dtype in (np.float64, np.int32, np.float64):
+        ours, plain = to_device(np.zeros(2, dtype)), np.zeros(2, dtype)
+        for given in (ours, plain, ours):
+            bump(given)
+        assert (ours.numpy().tolist(), plain.tolist()) == ([2, 0], [1, 0])
+    with offramp.device("vgpu:sm_61" if device == "vgpu:sm_90" else "vgpu:sm_90"):
+        elsewhere = to_device(np.zeros(2))
+    with pytest.raises(DeviceError, match="device"):
+        bump(elsewhere)
 
 
 def test_device_memory_is_given_back():
@@ -219,6 +239,11 @@ def test_cuda_arrays_of_ours_are_lent_both_ways(driver):
     assert ours.__dlpack_device__() == (2, 0)
     clear_late(driver, address := interface["data"][0], 4)
     assert ours.numpy().tolist() == [0] * 4
+    bump(ours)
+    clear_late(driver, address, 4)
+    bump(ours)
+    assert ours.numpy().tolist() == [1, 0, 0, 0]
+    clear_late(driver, address, 4)
     for lender in (Lender(ours), OldLender(ours)):
         add_one(lender, ours)
         assert lender.streams == [1]

@@ -30,12 +30,13 @@ def _view(array: Any) -> View:
     return View(replace(kind, resident=False), array.ctypes.data, array.shape, array.strides, id(array) + 1)
 
 
-class DeviceArray:
+class DeviceArray(resident.Wrapper):
     """What `to_device` gives. See `runtime.resident` for its memory and shadow, which on the CPU are one array."""
 
     def __init__(self, device: Accelerator | None, memory: Any, allocation: Allocation | None = None) -> None:
         self._device, self._memory, self._allocation = device, memory, allocation
         self._shadow = resident.shadows(device, [memory])[0] if device else memory
+        self._stand_in = self._shadow if allocation or not device else None
         self.shape: tuple[int, ...] = memory.shape
         self.dtype: np.dtype[Any] = memory.dtype
         self.ndim: int = memory.ndim
@@ -99,6 +100,7 @@ class DeviceArray:
     def _lent(self) -> Any:
         if self._allocation:
             self._allocation.lend()
+            self._stand_in = None
         return self._settled().memory
 
     def _settled(self) -> Loan:

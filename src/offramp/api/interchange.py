@@ -40,6 +40,10 @@ class Loan(NamedTuple):
 def borrow(thing: Any) -> Loan | None:
     """None if the thing is no array. If it is one that cannot be had, a `BufferError` says why."""
     try:
+        # PyTorch may note a change of sign without making it, and neither protocol would tell.
+        for state in ("neg", "conj") if hasattr(thing, "resolve_neg") else ():
+            if getattr(thing, f"is_{state}")():
+                raise BufferError(f"it is a lazy view: call its resolve_{state}()")
         if interface := getattr(thing, "__cuda_array_interface__", None):
             return _from_interface(interface, thing)
         # A buffer comes before DLPack, whose old form cannot say that an array is read-only.

@@ -58,6 +58,7 @@ class Pattern(Struct):
     flags: int
     record: Dtype  # null unless the elements are records
     alignment: int  # of those
+    wrapper: Object  # null, or a class whose first slot may hold the argument
 
 
 class Source(Struct):
@@ -195,7 +196,11 @@ def _unbox(thing: Object, cursor: _Cursor) -> bool:
             thing.type == pattern.model.type and api.PyObject_RichCompareBool(thing, pattern.model, api.EQUAL) == 1
         )
     if thing.type != pattern.model:
-        return False
+        if not pattern.wrapper or not api.PyType_IsSubtype(thing.type, pattern.wrapper):
+            return False
+        thing = reinterpret(Pointer[Object], reinterpret(Boxed, thing).content)[0]
+        if not thing or thing.type != pattern.model:
+            return False
     if pattern.kind == Kind.ARRAY:
         cursor.slot += 2 + 2 * pattern.ndim
         return unbox_array(reinterpret(NumpyArray, thing), pattern, slot)

@@ -19,6 +19,7 @@ from offramp.devlib import calls, cpython
 from offramp.devlib.calls import Holder, Kind
 from offramp.runtime import devices, invocation, process
 from offramp.runtime.program import Program
+from offramp.runtime.resident import Wrapper
 
 _FASTCALL_WITH_KEYWORDS = 0x82
 _PYTHON_KINDS = {"b": Kind.BOOL, "i": Kind.INT, "f": Kind.FLOAT}
@@ -56,6 +57,10 @@ class Entry:
     ) -> None:
         self._kept: list[Any] = []  # what the table points to
         inputs = [pattern for pair in zip(arguments, types, strict=True) for pattern in self._input(*pair)]
+        results = list(self._result(program.result))
+        if all(pattern.kind != Kind.ARRAY for pattern in results):  # else Python must wrap what comes back
+            for pattern in inputs:
+                pattern.wrapper = self._keep(Wrapper) if pattern.kind == Kind.ARRAY else 0
         sources = [self._source(devices.chosen, "")]
         inputs += self._constant(devices.chosen.get(ABSENT.value))
         for capture, thing in zip(program.captures, captured, strict=True):
@@ -66,7 +71,7 @@ class Entry:
             source_count=len(sources),
             sources=self._array(calls.Source, sources),
             inputs=self._array(calls.Pattern, inputs),
-            result=self._array(calls.Pattern, list(self._result(program.result))),
+            result=self._array(calls.Pattern, results),
             code=program.address,
             runtime=ctypes.addressof(process.state()),
             program=self._keep(program),

@@ -33,6 +33,13 @@ class _Opaque(np.ndarray[Any, Any]):
     __str__ = __repr__
 
 
+class Wrapper:
+    """The native call path takes `_stand_in` in place of this object. While that is None, calls go through Python."""
+
+    __slots__ = ("_stand_in",)
+    _stand_in: Any
+
+
 def opaque(array: Any) -> Any:
     """Marks an array whose elements the host must not use."""
     return array.view(_Opaque)

@@ -113,6 +113,10 @@ def describe(type: ValueType) -> str:
             return f"a tuple ({', '.join(describe(item).removeprefix('a ').removeprefix('an ') for item in type)})"
         case Static(None):
             return "None"
+        case Static(value) if (
+            hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray) and not callable(value)
+        ):
+            return f"a {value.__class__.__name__} that is not an argument"
         case Static(value):
             return f"'{value.__name__}'" if hasattr(value, "__name__") else f"a {value.__class__.__name__}"
         case Pointer(Alternatives()):
