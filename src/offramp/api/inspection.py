@@ -2,6 +2,7 @@
 
 from offramp.compiler import pipeline
 from offramp.compiler.frontend.functions import Translation
+from offramp.compiler.passes.kernels import usual_tunings
 from offramp.compiler.passes.offload import Launch
 from offramp.compiler.passes.remarks import describe_sharing
 from offramp.core.targets import Gpu
@@ -18,7 +19,9 @@ def kernels(translation: Translation, arch: str, opt: int) -> pipeline.KernelMod
     host = pipeline.HostCompilation(offloads=True)
     host.entry_module(translation.function)
     found = [kernel for site in host.sites if isinstance(site.action, Launch) for kernel in site.action.kernels]
-    return pipeline.GpuCompilation(gpu, _check_level(opt)).module(found)
+    return pipeline.GpuCompilation(gpu, _check_level(opt)).module(
+        [(kernel, tuning) for kernel in found for tuning in usual_tunings(kernel)]
+    )
 
 
 def llvm(translation: Translation, arch: str, opt: int) -> str:

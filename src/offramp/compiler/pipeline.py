@@ -35,9 +35,11 @@ from offramp.compiler.passes.flatten import flatten_arrays
 from offramp.compiler.passes.gate import gate
 from offramp.compiler.passes.guesses import guess_indices
 from offramp.compiler.passes.inline import Inliner
+from offramp.compiler.passes.kernels import Kernel, Tuning
 from offramp.compiler.passes.needs import note_needs
 from offramp.compiler.passes.overlap import order_overlapping_loops
 from offramp.compiler.passes.ownership import count_references
+from offramp.compiler.passes.placement import place_main_loop
 from offramp.compiler.passes.queueing import queue_launches
 from offramp.compiler.passes.races import check_races, check_tasks
 from offramp.compiler.passes.remarks import Remarks
@@ -186,11 +188,13 @@ class GpuCompilation(_Compilation):
         self._needs = [Needs()]
         self._stride = 1
 
-    def module(self, kernels: Sequence[offload.Kernel]) -> KernelModule:
-        grids = [grid.Grid(kernel, self.gpu) for kernel in kernels]
+    def module(self, kernels: Sequence[tuple[Kernel, Tuning]]) -> KernelModule:
+        grids = [grid.Grid(kernel, tuning, self.gpu) for kernel, tuning in kernels]
         self._stride = max((each.stride for each in grids), default=1)
         entries = [run_stages(each.kernel.function, self._kernel_stages(each)) for each in grids]
-        text, names, _ = KernelModuleWriter(self._resolve).write(entries)
+        promises = {parameter: promise for each in grids for parameter, promise in each.signature.promises.items()}
+        limits = {entry: each.tuning.max_threads for entry, each in zip(entries, grids, strict=True)}
+        text, names, _ = KernelModuleWriter(self._resolve, promises, limits).write(entries)
         layouts = (
             KernelLayout(
                 name,
@@ -215,10 +219,11 @@ class GpuCompilation(_Compilation):
 
     def _kernel_stages(self, each: grid.Grid) -> Iterator[Stage]:
         yield "kernel", lambda f: each.place_slots(refine_sums(f.body, on_gpu=True))
+        yield "place", lambda f: place_main_loop(f.body, each.kernel, each.tuning)
         yield from self._middle_stages(has_soft_barriers=False)
         yield "neuter", each.for_every_thread
         yield from self._last_stages()
-        yield "parameters", grid.with_wide_parameters
+        yield "parameters", lambda f: each.signature.applied(f, each.thread_limit)
 
     def _function_stages(self, function: ir.Function) -> Iterator[Stage]:
         """For a function that a kernel really calls, which only recursion or great size brings about."""

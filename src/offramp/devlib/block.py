@@ -241,13 +241,18 @@ def _fold_run(first: Any, count: int, step: int, operator: str) -> Any:
 
 
 @native(inline=True)
-def _fold_element(total: Any, element: int, value: Any, operator: str, pointer: Any) -> None:
+def element_at(array: Any, element: int) -> Address:
     """`element` counts in C order."""
-    address = data_of(total)
-    for size, stride in zip(total.shape[::-1], total.strides[::-1], strict=True):
+    address: Address = data_of(array)
+    for size, stride in zip(array.shape[:0:-1], array.strides[:0:-1], strict=True):
         address += remainder(element, size) * stride
         element = quotient(element, size)
-    place = reinterpret(pointer, address)
+    return address + element * array.strides[0] if array.ndim else address
+
+
+@native(inline=True)
+def _fold_element(total: Any, element: int, value: Any, operator: str, pointer: Any) -> None:
+    place = reinterpret(pointer, element_at(total, element))
     place[0] = combine(operator, place[0], value)
 
 

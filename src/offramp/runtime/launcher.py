@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 
 from offramp.compiler import pipeline
 from offramp.compiler.ir.nodes import Motion, Movement
-from offramp.compiler.passes.offload import Kernel, Launch, Transfer
+from offramp.compiler.passes.kernels import Kernel, Tuning, usual_tunings
+from offramp.compiler.passes.offload import Launch, Transfer
 from offramp.compiler.passes.windows import with_windows
 from offramp.core import events
+from offramp.core.targets import MAX_BLOCK_SIZE, Gpu
 from offramp.runtime import devices, shapes, slots
 from offramp.runtime.accelerator import Accelerator
 from offramp.runtime.handlers import Handlers
@@ -49,23 +51,30 @@ class Launcher:
     def __init__(self, device: Accelerator | None) -> None:
         self._current = device
         self._with_windows: dict[Kernel, Kernel] = {}
-        self._loaded: dict[tuple[Kernel, Accelerator], Loaded] = {}
+        self._modules: dict[tuple[Kernel, Tuning, Gpu], pipeline.KernelModule] = {}
+        self._loaded: dict[tuple[Kernel, Tuning, Accelerator], Loaded] = {}
         self._plans: dict[tuple[Launch, bytes], _Plan] = {}
 
     def prepare(self, launch: Launch) -> None:
+        """Takes a kernel as far as any `CompileError`."""
         assert self._current
-        self._load(launch.kernels[0], self._current)
+        self._module(launch.kernels[0], usual_tunings(launch.kernels[0])[0], self._current.target)
 
-    def _load(self, kernel: Kernel, device: Accelerator) -> Loaded:
-        if (kernel, device) not in self._loaded:
+    def _module(self, kernel: Kernel, tuning: Tuning, target: Gpu) -> pipeline.KernelModule:
+        with pipeline.lock:
+            if (kernel, tuning, target) not in self._modules:
+                self._modules[kernel, tuning, target] = pipeline.GpuCompilation(target).module([(kernel, tuning)])
+            return self._modules[kernel, tuning, target]
+
+    def _load(self, kernel: Kernel, tuning: Tuning, device: Accelerator) -> Loaded:
+        if (kernel, tuning, device) not in self._loaded:
             with pipeline.lock:
-                module = pipeline.GpuCompilation(device.target).module([kernel])
+                module = self._module(kernel, tuning, device.target)
                 ptx, (layout,) = module.ptx, module.layouts
             with device.lock:
-                self._loaded[kernel, device] = Loaded(
-                    layout, Handlers(module.sites), device.load(ptx, layout.name, layout.recurses)
-                )
-        return self._loaded[kernel, device]
+                function = device.load(ptx, layout.name, layout.recurses)
+            self._loaded[kernel, tuning, device] = Loaded(layout, Handlers(module.sites), function)
+        return self._loaded[kernel, tuning, device]
 
     def _begin(self, motions: Sequence[Motion], operands: Iterator[Any]) -> tuple[Accelerator | None, list[Mapping]]:
         device = devices.numbered(next(operands), self._current)
@@ -125,17 +134,29 @@ class Launcher:
         device, mappings = self._begin(request.motions, operands)
         if device is None:
             return None
-        which, teams, threads, iterations, *arrays = operands
+        which, teams, threads, iterations, x, y, z, *arrays = operands
+        kernel, work = request.kernels[which], shapes.Work(teams, threads, iterations, (x, y, z))
+        mappings = _without_needless_copies(mappings, shapes.overwritten(kernel, work, arrays))
         with device.lock:
             device.present.enter(mappings)
             copies = list({copy for mapping in mappings if (copy := device.present.find(mapping.section))})
             arrays, windows = _on_device(device, arrays, mappings)
         try:
-            kernel = request.kernels[which]
-            loaded = self._load(self._windowed(kernel) if windows else kernel, device)
-            work = shapes.Work(teams, threads, iterations, request.spreads_over_threads)
-            describe = functools.partial(_describe, device, mappings)
-            run = KernelRun(device, loaded, shapes.choose(device, loaded, work, arrays), arrays, windows, describe)
+            kernel = self._windowed(kernel) if windows else kernel
+            tuning = shapes.tune(device, kernel, work, arrays)
+            loaded = self._load(kernel, tuning, device)
+            if loaded.function.max_threads < min(threads, MAX_BLOCK_SIZE):  # it took too many registers
+                loaded = self._load(
+                    kernel,
+                    tuning._replace(
+                        max_threads=MAX_BLOCK_SIZE if threads > MAX_BLOCK_SIZE // 2 else MAX_BLOCK_SIZE // 2
+                    ),
+                    device,
+                )
+            arrangement = shapes.arrange(device, kernel, tuning, loaded, work, arrays)
+            run = KernelRun(
+                device, loaded, arrangement, arrays, windows, functools.partial(_describe, device, mappings)
+            )
         except BaseException:
             with device.lock:
                 device.present.exit(mappings, failed=True)
@@ -164,6 +185,15 @@ def wait_for_queue() -> None:
         for plan in plans:
             with plan.device.lock:
                 plan.device.present.let_go(plan.copies, plan.mappings, failed)
+
+
+def _without_needless_copies(mappings: list[Mapping], overwritten: list[View]) -> list[Mapping]:
+    return [
+        mapping._replace(motion=mapping.motion._replace(copy_in=False))
+        if mapping.motion.implicit and mapping.motion.copy_out and mapping.array in overwritten
+        else mapping
+        for mapping in mappings
+    ]
 
 
 def _on_device(device: Accelerator, arrays: list[View], mappings: list[Mapping]) -> tuple[list[View], list[int]]:

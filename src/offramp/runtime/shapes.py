@@ -1,37 +1,143 @@
-"""Chooses the size of a launch's grid and blocks."""
+"""Fits a kernel to the sizes at hand: which tuning to compile, and the shape of its grid and blocks."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from offramp.compiler.passes.jam import VECTOR_BYTES
+from offramp.compiler.passes.kernels import LEAST_TALLY, USUAL_THREADS, WIDE_BLOCK, Kernel, LoopFacts, Tuning
 from offramp.core.layouts import TEAM_HEAP_SIZE
-from offramp.core.targets import WARP_SIZE
+from offramp.core.targets import MAX_BLOCK_SIZE, WARP_SIZE
 from offramp.runtime.accelerator import Accelerator, Shape
 from offramp.runtime.kernel_runs import Arrangement, Loaded
 from offramp.runtime.slots import View
 
-MAX_BLOCKS = 2**31 - 1
+MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_BLOCK_DEPTH = 64
 WAVES = 32  # of resident blocks; past these, threads loop
 COPIES_BUDGET = 128 << 20  # bytes, for all threads' copies of the arrays under reduction
+TALLIES_BUDGET = 32 << 10  # bytes of a block's shared memory
+_NARROW = 2**31
+_MAX_WIDTH = 8
+_WIDE_OCCUPANCY = 4  # threads that each run several iterations need fill only a quarter of the device
+_TURNS = 8  # of a team's inner loop for each thread, over which its barriers and shuffles are spread
+
+Triple = tuple[int, int, int]
 
 
 class Work(NamedTuple):
-    teams: int  # 0 leaves it to us
+    """As `kernels.kernels_of` has the host compute it."""
+
+    teams: int
     threads: int
     iterations: int
-    spreads_over_threads: bool
+    counts: Triple
 
 
-def choose(device: Accelerator, loaded: Loaded, work: Work, arrays: Sequence[View]) -> Arrangement:
-    layout = loaded.layout
-    threads = min(work.threads, loaded.function.max_threads // layout.lane_stride)
+def tune(device: Accelerator, kernel: Kernel, work: Work, arrays: Sequence[View]) -> Tuning:
+    """The arrays have the device's addresses."""
+    layouts = (number for array in arrays for number in (*array.shape, *array.strides))
+    sizes = (work.teams * MAX_BLOCK_SIZE * _MAX_WIDTH, *((work.iterations, *work.counts) if kernel.loop else ()))
+    tuning = Tuning(all(0 <= number < _NARROW for number in (*layouts, *sizes)), _are_apart(kernel, arrays))
+    if not (loop := kernel.loop):
+        return tuning
+    tallies = _tallies([_bytes_of(arrays[at]) for at in loop.tallies]) if tuning.are_apart else ()
+    is_tiled = loop.may_tile and tuning.is_narrow and all(work.counts) and not any(tallies)
+    tuning = tuning._replace(tallies=tallies, is_tiled=is_tiled and _fits(_tiles(device, loop, work, False)))
+    jam = loop.jam
+    if not jam or work.iterations * _WIDE_OCCUPANCY < jam.width * device.resident_threads:
+        return tuning
+    if len(loop.axes) > 1:
+        is_long = work.counts[loop.axes[0]] >= WARP_SIZE and work.counts[jam.axis] >= 4 * jam.width
+        return tuning._replace(is_wide=tuning.is_tiled and is_long)
+    are_aligned = all(arrays[at].data % VECTOR_BYTES == 0 for at in (*kernel.read, *kernel.written))
+    return tuning._replace(is_wide=True, is_aligned=jam.is_vector and are_aligned)
+
+
+def _bytes_of(array: View) -> int:
+    return array.size * array.type.element.size
+
+
+def _are_apart(kernel: Kernel, arrays: Sequence[View]) -> bool:
+    extents = {at: arrays[at].extent for at in (*kernel.read, *kernel.written)}
+    return not kernel.is_ordered and not any(
+        extents[one][0] < extents[other][1] and extents[other][0] < extents[one][1]
+        for one, other in itertools.product(kernel.written, extents)
+        if one != other
+    )
+
+
+def _tallies(sizes: Sequence[int]) -> tuple[int, ...]:
+    """Powers of two, so that few sizes need a kernel of their own."""
+    rooms, left = [], TALLIES_BUDGET
+    for size in sizes:
+        room = max(_power_of_two(size), LEAST_TALLY)
+        rooms.append(room if room <= left else 0)
+        left -= rooms[-1]
+    return tuple(rooms)
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
+def _block_size(device: Accelerator, threads: int) -> int:
+    """For so many threads in all. Smaller blocks let a few reach every multiprocessor."""
+    size = USUAL_THREADS
+    while size > WARP_SIZE and threads < size * 2 * device.multiprocessors:
+        size //= 2
+    return size
+
+
+def _tiles(device: Accelerator, loop: LoopFacts, work: Work, is_wide: bool) -> Shape:
+    width = {loop.jam.axis: loop.jam.width} if loop.jam and is_wide else {}
+    x, y, z = (*(-(-work.counts[axis] // width.get(axis, 1)) for axis in loop.axes), 1, 1)[:3]
+    size = WIDE_BLOCK if is_wide else _block_size(device, x * y * z)
+    # A warp for each row of a tile, so that the rows of a stencil or a product share the cache; but no idle lanes.
+    across = max(WARP_SIZE, size // _power_of_two(y * z))
+    across = x if x < 2 * WARP_SIZE and y * z > 1 and x <= size else across
+    down = min(size // across, y)
+    deep = min(size // (across * down), z, MAX_BLOCK_DEPTH)
+    return Shape((-(-x // across), -(-y // down), -(-z // deep)), (across, down, deep), 0)
+
+
+def _fits(shape: Shape) -> bool:
+    return all(size <= limit for size, limit in zip(shape.grid, MAX_GRID, strict=True))
+
+
+def arrange(
+    device: Accelerator, kernel: Kernel, tuning: Tuning, loaded: Loaded, work: Work, arrays: Sequence[View]
+) -> Arrangement:
+    layout, loop = loaded.layout, kernel.loop
+    if loop and tuning.is_tiled:
+        return Arrangement(_tiles(device, loop, work, tuning.is_wide), USUAL_THREADS, ())
+    sizes = [0 if at is None else _bytes_of(arrays[at]) for (at,) in layout.scratch]
+    turns = -(-work.iterations // (loop.jam.width if loop and loop.jam and tuning.is_wide else 1))
+    threads = _free_threads(device, kernel, work, turns, sum(sizes)) if kernel.is_free else work.threads
+    threads = min(threads, loaded.function.max_threads // layout.lane_stride)
     block = -(-threads * layout.lane_stride // WARP_SIZE) * WARP_SIZE
     shared = (TEAM_HEAP_SIZE + 8) * layout.has_heap
-    sizes = [0 if at is None else arrays[at].size * arrays[at].type.element.size for (at,) in layout.scratch]
-    blocks = min(work.teams, MAX_BLOCKS)
+    blocks = min(work.teams, MAX_GRID[0])
     if not blocks:
         resident = device.resident_blocks(loaded.function, block, shared)
-        needed = -(-work.iterations // (threads if work.spreads_over_threads else 1)) or resident
-        affordable = COPIES_BUDGET // (sum(sizes) * block) if any(sizes) else MAX_BLOCKS
-        blocks = max(min(needed, resident if sizes else resident * WAVES, affordable), 1)
+        needed = -(-turns // (threads if kernel.spreads_over_threads else 1)) or resident
+        affordable = COPIES_BUDGET // (sum(sizes) * block) if any(sizes) else MAX_GRID[0]
+        # Where each block has something to hand in, there are only as many as run at once.
+        blocks = max(min(needed, resident if sizes or any(tuning.tallies) else resident * WAVES, affordable), 1)
     scratch = [blocks * max(size * block, 8) for size in sizes]
     return Arrangement(Shape((blocks, 1, 1), (block, 1, 1), shared), threads, scratch)
+
+
+def _free_threads(device: Accelerator, kernel: Kernel, work: Work, turns: int, copy_size: int) -> int:
+    if kernel.spreads_over_threads:
+        return min(work.threads, _block_size(device, min(turns, COPIES_BUDGET // max(copy_size, 1))))
+    inner = work.counts[0] or work.threads
+    to_fill_device = device.resident_threads // max(work.teams or work.iterations, 1)
+    wanted = min(max(inner // _TURNS, to_fill_device, 2 * WARP_SIZE), inner)
+    return min(work.threads, max(_power_of_two(wanted), WARP_SIZE))
+
+
+def overwritten(kernel: Kernel, work: Work, arrays: Sequence[View]) -> list[View]:
+    """The arrays of which the kernel stores every element and reads none."""
+    candidates = kernel.loop.overwritten.items() if kernel.loop else ()
+    return [arrays[at] for at, loops in candidates if arrays[at].shape == tuple(work.counts[axis] for axis in loops)]

@@ -13,7 +13,7 @@ from offramp.compiler.ir import effects
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.primitives import EFFECTS
 from offramp.compiler.ir.types import BOOL, INT8, Type, Vector, element_of, like
-from offramp.compiler.ir.values import FALSE, Const, Expr
+from offramp.compiler.ir.values import FALSE, Const, Expr, Var
 from offramp.core.errors import Span
 from offramp.core.layouts import Context
 from offramp.core.native import sizeof
@@ -32,6 +32,7 @@ class Module(Protocol):
     def callee(self, call: ir.Call) -> str: ...
     def c_function(self, name: str, result: str, parameters: Sequence[str]) -> str: ...
     def team_memory(self, size: int) -> str: ...
+    def parameter_attributes(self, parameter: Var) -> str: ...
     def metadata(self, text: str) -> str: ...
     def location(self, span: Span) -> str: ...
 
@@ -50,7 +51,10 @@ class FunctionWriter(ExpressionWriter):
         self._on_failure = "failed"
 
     def signature(self, symbol: str) -> str:
-        parameters = [f"{type_name(parameter.type)} %p{at}" for at, parameter in enumerate(self.function.parameters)]
+        parameters = [
+            f"{type_name(parameter.type)}{self.module.parameter_attributes(parameter)} %p{at}"
+            for at, parameter in enumerate(self.function.parameters)
+        ]
         result = result_type([variable.type for variable in self.function.results], self.traits.may_fail)
         parameters = ["ptr %context"] * self.traits.uses_context + parameters
         return f"{'zeroext ' * (result == 'i1')}{result} {symbol}({', '.join(parameters)})"

@@ -7,6 +7,7 @@ from offramp.compiler.codegen.functions import FunctionWriter, result_type
 from offramp.compiler.codegen.spelling import identifier, quoted, type_name
 from offramp.compiler.ir import effects
 from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.values import Var
 from offramp.core.errors import Span
 
 # Gives a function's low IR, in so many lanes; or, for one that is compiled apart, the address of its code.
@@ -64,6 +65,9 @@ class ModuleWriter:
     def begin_function(self, function: ir.Function) -> str:
         """The target's own attributes for it."""
         return '"prefer-vector-width"="512"'
+
+    def parameter_attributes(self, parameter: Var) -> str:
+        return ""
 
     def entry_symbol(self, name: str) -> str:
         return self._new_symbol(name)

@@ -1,14 +1,25 @@
 """What differs in a GPU's module: kernels, address spaces, and the line table that becomes PTX's `.loc`."""
 
 import re
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from offramp.compiler.codegen.module import ModuleWriter, Resolve
 from offramp.compiler.codegen.spelling import identifier, quoted
 from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.values import Var
 from offramp.core.errors import Span
 from offramp.core.llvm import NVPTX_TRIPLE
 
 GLOBAL, SHARED = 1, 3
+
+
+class Promise(NamedTuple):
+    """Of the memory that a kernel's parameter points to. What is unaliased and read-only goes by `ld.global.nc`."""
+
+    is_unaliased: bool
+    is_read_only: bool
+    alignment: int
 
 
 class _GpuModuleWriter(ModuleWriter):
@@ -41,8 +52,11 @@ class LibraryModuleWriter(_GpuModuleWriter):
 class KernelModuleWriter(_GpuModuleWriter):
     entries_are_kernels = True
 
-    def __init__(self, resolve: Resolve) -> None:
+    def __init__(
+        self, resolve: Resolve, promises: Mapping[Var, Promise], max_threads: Mapping[ir.Function, int]
+    ) -> None:
         super().__init__(resolve)
+        self._promises, self._max_threads = promises, max_threads
         self._nodes: dict[str, str] = {}
         self._subprogram = ""
         self._unit = ""
@@ -69,7 +83,13 @@ class KernelModuleWriter(_GpuModuleWriter):
             f'distinct !DISubprogram(name: "{identifier(function.name)}", file: {file}, line: {function.span.line}, '
             f"type: {self._node('!DISubroutineType(types: !{})')}, spFlags: DISPFlagDefinition, unit: {self._unit})"
         )
-        return f"{super().begin_function(function)} !dbg {self._subprogram}"
+        limit = f' "nvvm.maxntid"="{threads}"' if (threads := self._max_threads.get(function)) else ""
+        return f"{super().begin_function(function)}{limit} !dbg {self._subprogram}"
+
+    def parameter_attributes(self, parameter: Var) -> str:
+        if not (promise := self._promises.get(parameter)):
+            return ""
+        return " noalias" * promise.is_unaliased + " readonly" * promise.is_read_only + f" align {promise.alignment}"
 
     def location(self, span: Span) -> str:
         scope = self._node(

@@ -160,6 +160,11 @@ _EFFECTS = [
     _register("block_size", "ntid.x"),
     _register("block_index", "ctaid.x"),
     _register("grid_size", "nctaid.x"),
+    *(
+        _register(f"{name}_{axis}", f"{register}.{axis}")
+        for name, register in (("thread_index", "tid"), ("block_size", "ntid"), ("block_index", "ctaid"))
+        for axis in "yz"
+    ),
     Effect(
         "block_barrier",
         gpu="call i1 @llvm.nvvm.barrier.cta.red.or.aligned.all(i32 0, {a})",

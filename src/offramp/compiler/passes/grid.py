@@ -6,15 +6,16 @@ from typing import NamedTuple, NoReturn
 from offramp.compiler.frontend.functions import library_emitter
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.build import Builder, offset
+from offramp.compiler.ir.build import offset
 from offramp.compiler.ir.nodes import Level
-from offramp.compiler.ir.types import INT, INT64, POINTER, Pointer, Scalar
-from offramp.compiler.ir.values import Const, Expr, Var, convert, op
+from offramp.compiler.ir.types import INT, POINTER, Pointer
+from offramp.compiler.ir.values import Const, Expr, Var, convert
 from offramp.compiler.passes.cells import through_memory
+from offramp.compiler.passes.kernels import Kernel, Tuning
 from offramp.compiler.passes.needs import note_needs
 from offramp.compiler.passes.nesting import starts_threads
 from offramp.compiler.passes.neuter import Resources, Threads, neuter
-from offramp.compiler.passes.offload import Kernel
+from offramp.compiler.passes.signature import Signature
 from offramp.core.errors import CompileError
 from offramp.core.layouts import Control
 from offramp.core.native import sizeof
@@ -35,7 +36,8 @@ class Grid:
     The control block holds a `Control`, and then counters that are 0 before and after a launch.
     """
 
-    def __init__(self, kernel: Kernel, gpu: Gpu) -> None:
+    def __init__(self, kernel: Kernel, tuning: Tuning, gpu: Gpu) -> None:
+        self.tuning, self.signature = tuning, Signature(kernel, tuning)
         self.kernel, self.stride, self.has_heap = kernel, lane_stride(kernel, gpu), False
         self.control, self.thread_limit = Var(POINTER, "control"), Var(INT, "thread_limit")
         self.slots, self.stack = Var(POINTER, "slots"), Var(INT, "stack")
@@ -143,20 +145,3 @@ def _fills_block(body: ir.Body) -> bool:
 
 def _sets_thread_count(statement: ir.Statement) -> bool:
     return effects.calls(statement, routines.keep_settings)
-
-
-def with_wide_parameters(function: ir.Function) -> ir.Function:
-    """Every parameter of a kernel takes 8 bytes, as in the host's slots."""
-    out, parameters = Builder(function.span), []
-    for parameter in function.parameters:
-        is_narrow = isinstance(parameter.type, Scalar) and parameter.type.bits < 64
-        parameters.append(Var(INT64, parameter.name) if is_narrow else parameter)
-        if is_narrow:
-            bits = convert(parameters[-1], Scalar("u", 8 * parameter.scalar.size))
-            out.assign(
-                parameter,
-                op("bitcast", bits, type=parameter.type)
-                if parameter.type.kind == "f"
-                else convert(bits, parameter.type),
-            )
-    return replace(function, parameters=tuple(parameters), body=out.body + function.body)

@@ -1,40 +1,27 @@
 """Splits a function between the host and a device: each offloaded region becomes a kernel, and a request to launch it.
 
-Index checks that can be made before the launch are made on the host. They choose between two kernels, one without
-those checks and one with them all.
+`kernels` makes the kernels themselves.
 """
 
-import functools
-import operator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.build import Builder, all_of, trip_count
+from offramp.compiler.ir.build import Builder
 from offramp.compiler.ir.liveness import inputs
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import BOOL, INT, Array, Type
-from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Const, Expr, Var, convert, op, select
-from offramp.compiler.passes.bounds import safe_range
+from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, Var, convert, select
+from offramp.compiler.passes.collapse import among_teams
 from offramp.compiler.passes.footprints import footprint, memory_of
-from offramp.compiler.passes.nesting import for_one_grid, starts_threads, without_offloading
+from offramp.compiler.passes.kernels import Kernel, kernels_of
+from offramp.compiler.passes.nesting import for_one_grid, without_offloading
 from offramp.compiler.passes.remarks import Remarks
-from offramp.compiler.passes.trace import Trace, ranges
 from offramp.core.errors import DeviceError
 from offramp.core.requests import Request
 
 HOST, CURRENT_DEVICE = -1, -(2**63)
-USUAL_THREADS = 256
-
-
-@dataclass(eq=False)
-class Kernel:
-    """The body of an offloaded region. Its `slots` are variables that all teams see, and that the host gets back."""
-
-    function: ir.Function
-    slots: tuple[Var, ...]
-    is_fallback: bool
 
 
 class Transfer(NamedTuple):
@@ -52,7 +39,7 @@ class Transfer(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Launch:
     """Operands: 0; the slots; the scalar parameters; and then those that `types` describes, which are a
-    `Transfer`'s, which kernel, teams, threads and iterations (0 if not known), and the array parameters.
+    `Transfer`'s, what `kernels_of` computes, and the array parameters.
 
     The results take the place of the first operands: whether the device is the host, so that nothing ran; the slots.
     """
@@ -60,7 +47,6 @@ class Launch:
     motions: tuple[ir.Motion, ...]
     types: tuple[Type, ...]
     kernels: tuple[Kernel, ...]
-    spreads_over_threads: bool
     scalar_bytes: tuple[int, int]  # where the scalar parameters start and end
     may_queue: bool = False  # a `Wait` follows
 
@@ -106,6 +92,7 @@ class Offloader:
         out.check(~failed, None)
 
     def _offload(self, out: Builder, region: ir.Offload, in_region: bool) -> None:
+        region = replace(region, body=among_teams(region.body))
         before, body, after = _split_round_teams(region.body)
         out.emit(*before)
         body = for_one_grid(without_offloading(body))
@@ -119,16 +106,15 @@ class Offloader:
         parameters = (*views, *scalars)
         arrays, sections, motions = _maps(region, body, parameters)
         self._remark_on(region, motions)
-        is_safe, fast = _without_host_checks(body)
         name = f"{self.function.name}_line{region.span.line}"
-        kernels = [Kernel(ir.Function(name, parameters, (), fast, self.function.options, region.span), slots, False)]
-        if is_safe != TRUE:
-            kernels.append(Kernel(replace(kernels[0].function, name=f"{name}_checked", body=body), slots, True))
-        shape, spreads_over_threads = _launch_shape(body, teams)
-        operands = (_device_number(region), *arrays, *sections, convert(~is_safe, INT), *shape, *views)
+        kernels, choice = kernels_of(
+            out, ir.Function(name, parameters, (), body, self.function.options, region.span), slots
+        )
+        self._remark_on_kernel(region, kernels[0])
+        operands = (_device_number(region), *arrays, *sections, *choice, *views)
         scalar_bytes = 8 * (1 + len(slots)), 8 * (1 + len(slots) + len(scalars))
         types = tuple(operand.type for operand in operands)
-        launch = Launch(motions, types, tuple(kernels), spreads_over_threads, scalar_bytes)
+        launch = Launch(motions, types, kernels, scalar_bytes)
         is_host, results = Var(INT), tuple(Var(slot.type) for slot in slots)
         # Whole words, so that no stray byte makes two equal launches look different.
         operands = tuple(convert(each, INT) if each.type.kind in "biu" else each for each in operands)
@@ -140,6 +126,20 @@ class Offloader:
             on_host = replace(region, body=_split_round_teams(region.body)[1])
             out.emit(ir.If(is_host.equals(0), copies, walk.rename(without_offloading([on_host], in_region), {})))
         out.emit(*after)
+
+    def _remark_on_kernel(self, region: ir.Offload, kernel: Kernel) -> None:
+        if not (loop := kernel.loop):
+            return
+        if len(loop.axes) > 1:
+            self.remarks.add(region.span, f"on a GPU, threads share a nest of {len(loop.axes)} loops")
+        for remark, places in (
+            ("not copied to a GPU if the loop covers it", loop.overwritten),
+            ("on a GPU, summed in shared memory if it fits", loop.tallies),
+        ):
+            if places:
+                self.remarks.add(
+                    region.span, f"{remark}: {', '.join(kernel.function.parameters[at].name for at in places)}"
+                )
 
     def _remark_on(self, region: ir.Data, motions: tuple[ir.Motion, ...]) -> None:
         ways = {
@@ -183,42 +183,6 @@ def _maps(
         ir.Motion(array.name or "an array", True, array in touched.written, implicit=True) for array in implicit
     )
     return region.arrays + implicit, region.sections + implicit, region.motions + motions
-
-
-def _without_host_checks(body: ir.Body) -> tuple[Expr, ir.Body]:
-    """A condition for the host to test, and the body for when it holds."""
-    # An index under a branch is often out of range where the branch is not taken, so its check stays.
-    safe = safe_range(body, None, only_unguarded=True)
-    overlaps = [loop.in_order for loop in walk.find(body, ir.Spread)]
-    fast = walk.rewrite(
-        safe.without_checks(body), lambda part: [replace(part, in_order=FALSE)] if isinstance(part, ir.Spread) else None
-    )
-    return all_of([*safe.conditions, *(~overlap for overlap in overlaps)]), fast
-
-
-def _launch_shape(body: ir.Body, teams: ir.Region | None) -> tuple[tuple[Expr, Expr, Expr], bool]:
-    trace = Trace(body)
-    threads: Expr = ONE
-    iterations: Expr = ZERO
-    spreads_over_threads = False
-    for step in trace.steps:
-        match step.traced:
-            case ir.Call(_, function) if function.is_team_form:
-                for region in starts_threads(function.body):
-                    threads = op("max", threads, region.count if isinstance(region.count, Const) else USUAL_THREADS)
-            case ir.Region(Level.THREAD, _, count):
-                asked = convert(count, INT) if count is not None and trace.is_invariant(count.variables) else ZERO
-                threads = op("max", threads, select(asked > 0, asked, USUAL_THREADS))
-            case ir.Spread(levels) as loop if Level.TEAM in levels:
-                total = functools.reduce(operator.mul, [trip_count(start, stop) for _, start, stop in ranges(loop)])
-                iterations = op(
-                    "max", iterations, op("max", total, 1) if trace.is_invariant(total.variables) else 2**40
-                )
-                spreads_over_threads |= Level.THREAD in levels
-    if teams and teams.limit is not None:
-        has_default = any(region.count is None for region in starts_threads(body))
-        threads = teams.limit if has_default else op("min", threads, teams.limit)
-    return ((teams.count or ZERO) if teams else ONE, threads, iterations), spreads_over_threads
 
 
 _NOT_ON_THE_HOST = ir.Message(

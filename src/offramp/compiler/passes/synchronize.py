@@ -65,7 +65,7 @@ def _atomic(emit: Emitter, atomic: ir.Atomic) -> None:
     if value not in walk.assigned(atomic.body):
         emit.assign(value, _from_word(emit.compute(atomics.load, address), value))
         emit.emit(*atomic.body)
-    elif (addend := _addend(atomic)) is not None:
+    elif (addend := addend_of(atomic)) is not None:
         emit.assign(value, emit.intrinsic("atomic_add", value.type, address, addend))
         emit.emit(*atomic.body)  # for what it captures
     elif _only_writes(atomic):
@@ -87,7 +87,7 @@ def _only_writes(atomic: ir.Atomic) -> bool:
     )
 
 
-def _addend(atomic: ir.Atomic) -> Expr | None:
+def addend_of(atomic: ir.Atomic) -> Expr | None:
     """What the body adds to the value, if that is all that it does to it and the hardware can."""
     if atomic.value.scalar.bits < 32 or walk.contains(atomic.body, ir.If, ir.Block, ir.Check, ir.For, ir.Loop):
         return None

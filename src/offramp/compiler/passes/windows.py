@@ -10,7 +10,7 @@ from offramp.compiler.ir.build import element_address
 from offramp.compiler.ir.types import INT, Array
 from offramp.compiler.ir.values import NULL, Expr, Var, convert, owner
 from offramp.compiler.passes.footprints import memory_of, roots
-from offramp.compiler.passes.offload import Kernel
+from offramp.compiler.passes.kernels import Kernel
 from offramp.devlib import overlap
 
 
@@ -54,4 +54,4 @@ def with_windows(kernel: Kernel) -> Kernel:
     windowed = replace(
         function, name=f"{function.name}_windowed", parameters=parameters, body=walk.rewrite(function.body, change)
     )
-    return replace(kernel, function=windowed)
+    return replace(kernel, function=windowed, loop=None)

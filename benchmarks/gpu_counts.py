@@ -1,0 +1,111 @@
+"""Counts instructions and memory sectors on the virtual GPU, beside plain CUDA C's, and reads ptxas's reports."""
+
+import argparse
+import copy
+import os
+import re
+import statistics
+import subprocess
+from importlib.resources import files
+from unittest import mock
+
+import gpu_cases
+import numpy as np
+
+import offramp
+from offramp import vgpu
+
+# The virtual GPU stands for one multiprocessor, so these sizes give it about the work that the full ones give each of
+# a large GPU's.
+ELEMENTS, SIDE = 40_000, 128
+
+
+def shrunk(name):
+    given = gpu_cases.arguments(name) if name != "spmv" else None
+    match name:
+        case "pi" | "count_primes":
+            return (ELEMENTS if name == "pi" else 5000,)
+        case "spmv":
+            rng, rows = np.random.default_rng(1), 4096
+            starts = np.concatenate([[0], np.cumsum(rng.integers(8, 41, rows))]).astype(np.int32)
+            return (
+                np.zeros(rows),
+                starts,
+                rng.integers(0, rows, starts[-1], np.int32),
+                rng.random(starts[-1]),
+                rng.random(rows),
+            )
+        case "jacobi":
+            return *(grid[:SIDE, :SIDE].copy() for grid in given[:2]), 2
+        case "mandelbrot":
+            return given[0][:SIDE, :SIDE].copy(), given[1]
+        case "convolve_2d":
+            return given[0][:SIDE, :SIDE].copy(), given[1][: SIDE + 6, : SIDE + 6].copy(), given[2]
+    limits = {
+        "nbody": (256, 3), "matmul": (96, 96), "softmax": (32, 1024), "stencil_3d": (34, 34, 66), "nearest": (2048, 4),
+        "collatz": (2048,), "hash_chain": (2048,), "kepler": (8192,), "row_sums": (256, 500), "gaussians": (4096,),
+    }.get(name, (ELEMENTS,) if given[0].ndim == 1 else (SIDE, SIDE, 3))  # fmt: skip
+    return tuple(
+        each[tuple(map(slice, limits[: each.ndim]))].copy() if isinstance(each, np.ndarray) else each for each in given
+    )
+
+
+def run_ours(function, arguments):
+    """The result, the counters of each launch, and the PTX that ran."""
+    counters, texts = [], []
+    load, launch = vgpu.VirtualGpu.load, vgpu.Module.launch_raw
+    with (
+        mock.patch.object(vgpu.VirtualGpu, "load", lambda gpu, ptx: texts.append(ptx) or load(gpu, ptx)),
+        mock.patch.object(vgpu.Module, "launch_raw", lambda *given: counters.append(launch(*given))),
+        offramp.device("vgpu", checks="memory"),
+    ):
+        return function(*arguments), counters, texts[-1]
+
+
+def run_baseline(module, name, arguments):
+    launches, result, factor = gpu_cases.baseline(name, *arguments)
+    counters = [module.launch(name, each.grid, each.block, *each.arguments) for each in launches]
+    return result * factor, counters
+
+
+def resources(ptx):
+    """Each kernel's registers, bytes of stack and barriers on sm_90."""
+    ptxas = files("nvidia.cuda_nvcc") / "bin" / "ptxas"
+    command = [str(ptxas), "--verbose", "--gpu-name=sm_90", f"--output-file={os.devnull}", "-"]
+    report = subprocess.run(command, input=ptx, capture_output=True, text=True, check=True).stderr
+    pattern = r"entry function '(\w+)'.*?(\d+) bytes stack frame.*?Used (\d+) registers, used (\d+) barriers"
+    return {name: (int(used), int(stack), int(bars)) for name, stack, used, bars in re.findall(pattern, report, re.S)}
+
+
+def compare(names, fastmath):
+    text = gpu_cases.baseline_ptx(fastmath)
+    module, their_resources, ratios = vgpu.load(text, checks="memory"), resources(text), []
+    print(
+        "| Kernel | Instructions | Sectors | Registers | CUDA C's | Stack | Barriers |\n|---|--:|--:|--:|--:|--:|--:|"
+    )
+    for name in names:
+        arguments = shrunk(name)
+        result, counters, ptx = run_ours(gpu_cases.ours(name, fastmath), copy.deepcopy(arguments))
+        expected, their_counters = run_baseline(module, name, copy.deepcopy(arguments))
+        gpu_cases.check(name, result, expected)
+        assert np.asarray(result).dtype != np.float32 or ".f64" not in ptx, f"{name} computes in float64"
+        ratios.append(
+            [
+                sum(getattr(each, count) for each in counters) / sum(getattr(each, count) for each in their_counters)
+                for count in ("warp_instructions", "global_sectors")
+            ]
+        )
+        ((registers, stack, barriers),) = resources(ptx).values()
+        figures = (*(f"{ratio:.2f}" for ratio in ratios[-1]), registers, their_resources[name][0], stack, barriers)
+        print(f"| {name} | {' | '.join(map(str, figures))} |", flush=True)
+    means = (f"{statistics.geometric_mean(column):.2f}" for column in zip(*ratios, strict=True))
+    print(f"| Geometric mean | {' | '.join(means)} | | | | |\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="KERNEL")
+    parser.add_argument("--fastmath", action="store_true", help="against nvcc's default, which fuses products")
+    chosen = parser.parse_args()
+    for group in [chosen.names] if chosen.names else [gpu_cases.REFERENCE, gpu_cases.OTHERS]:
+        compare(group, chosen.fastmath)
