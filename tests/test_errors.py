@@ -26,7 +26,7 @@ def loop(directive, statement, before="", after=""):
 PYTHON = [
     ("return [1, 2]", "[1, 2]", "a list is not supported"),
     ("return {n: 1}", "{n: 1}", "a dict"),
-    ("return sum(x for x in a)", "(x for x in a)", "generator"),
+    ("return len(x for x in a)", "(x for x in a)", "generator"),
     ("try:\n    pass\nfinally:\n    pass", "try:", "'try'"),
     ("with np.errstate():\n    pass", "with np.errstate():", "not a directive"),
     ("return lenn(a)", "lenn", "'lenn' is not defined"),

@@ -1,5 +1,8 @@
 """OpenMP and OpenACC offloading for Python."""
 
+import importlib
+from types import ModuleType
+
 from offramp import gpu
 from offramp.api import routines, threadpools  # noqa: F401 - importing it registers the pool
 from offramp.api.arrays import DeviceArray, to_device
@@ -29,3 +32,9 @@ __all__ = [
     "to_device",
 ]
 __all__ += routines.__all__
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name != "random":  # which is loaded only when it is first used
+        raise AttributeError(f"module 'offramp' has no attribute '{name}'")
+    return importlib.import_module("offramp.random")

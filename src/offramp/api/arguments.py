@@ -1,5 +1,6 @@
 """The types of a call's arguments, and what to say about those that compiled code cannot take."""
 
+import dataclasses
 import enum
 from types import ModuleType
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from offramp.api.arrays import why_not_lent
+from offramp.compiler.frontend.calls import RANDOM_ADVICE, is_random
 from offramp.compiler.frontend.values import (
     Named,
     Static,
@@ -47,6 +49,12 @@ def _refusal(argument: Any) -> tuple[str, str]:
     kind = type(argument)
     if reason := why_not_lent(argument):
         return f"a {kind.__name__} that cannot be shared ({reason})", "pass a plain array of numbers"
+    if is_random(argument):
+        return f"a {kind.__name__}", RANDOM_ADVICE
+    if isinstance(argument, np.ndarray) and hasattr(kind, "mask"):
+        return f"a {kind.__name__}", "pass its .filled(...); or its .data and np.ma.getmaskarray(...) as two arguments"
+    if isinstance(argument, dict) or dataclasses.is_dataclass(argument):
+        return f"a {kind.__name__}", "pass a named tuple of its numbers and arrays"
     if isinstance(argument, np.ndarray | np.generic) and not scalar_type(argument.dtype):
         if scalar_type(argument.dtype.newbyteorder("=")):
             return "in the other byte order", "pass a.astype(a.dtype.newbyteorder('='))"
@@ -55,5 +63,5 @@ def _refusal(argument: Any) -> tuple[str, str]:
             "convert it to bool, an integer type, or a float or complex type of at most 64 bits a part",
         )
     if isinstance(argument, list | range | np.ndarray) or hasattr(argument, "__array__"):
-        return f"a {kind.__name__}", "pass np.asarray(...) of it"
-    return f"a {kind.__name__}", "pass numbers, NumPy arrays, or tuples of them"
+        return f"a {kind.__name__}", "pass np.asarray(...) of it; or tuple(...), if it holds arrays"
+    return f"a {kind.__name__}", "pass numbers, NumPy arrays, or tuples or named tuples of them"

@@ -51,7 +51,7 @@ def _empty(kind: type) -> Any:
 
 
 def _fill(compiled: Any, state: tuple[Compilable, str, dict[str, Any]]) -> None:
-    (function, options, lines), file, names = state
+    (function, options, lines, _), file, names = state
     function.__code__ = function.__code__.replace(co_filename=file)  # cloudpickle drops it
     for name, value in names.items():
         function.__globals__.setdefault(name, value)

@@ -197,7 +197,7 @@ def _timed(function: CompiledFunction[Any, Any]) -> Callable[..., Any] | None:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if not (twin := vars(function).get("_twin")):
-            plain, options, source = function.__offramp__
+            plain, options, source, _ = function.__offramp__
             twin = vars(function)["_twin"] = _Twin(plain, dataclasses.replace(options, clocked=True), source)
         with events.timing(Kind.CALL, twin._place, twin.py_func.__qualname__):
             return twin(*args, **kwargs)

@@ -37,6 +37,7 @@ class Compilable(NamedTuple):
     function: Callable[..., Any]
     options: Options
     source: Sequence[str] = ()  # the lines of its file, if they were read when it was defined
+    tree: Any = None  # of a function or lambda inside `function`, if that is what is to be compiled
 
 
 @overload

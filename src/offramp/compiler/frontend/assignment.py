@@ -120,7 +120,7 @@ def update(scope: Scope, node: ast.AugAssign) -> None:
     emit, target = scope.emit, node.target
     _check_fits_reduction(scope, target, node.op)
     with scope.at(target):
-        place = scope.read(target.id) if isinstance(target, ast.Name) else expressions.reference(scope, target)
+        place = scope.read_now(target.id) if isinstance(target, ast.Name) else expressions.reference(scope, target)
         held = [expressions.contents(scope, place)]
     operand = expressions.then(scope, held, node.value, expressions.lower_lazily)
     new = expressions.operate(scope, node.op, held[0], operand)

@@ -1,6 +1,7 @@
 """Python's built-in functions, and NumPy's that only ask about types."""
 
 import functools
+import operator
 from types import FunctionType
 from typing import Any
 
@@ -35,6 +36,13 @@ def _len(emit: Emitter, sized: Value, /) -> Expr:
         case Expr(type=Array(ndim=ndim)) as array if ndim:
             return shape(array)[0]
     raise emit.error(f"{describe(type_of(sized))} has no length", "pass an array or a tuple")
+
+
+@implements(operator.index)
+def _index(emit: Emitter, a: Value, /) -> Expr:
+    if not (isinstance(a, Expr) and a.type.kind in "biu"):
+        raise emit.error(f"an integer is needed here, not {describe(type_of(a))}", "use // or int(...)")
+    return convert(a, INT)
 
 
 @implements(abs)

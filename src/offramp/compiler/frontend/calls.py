@@ -4,12 +4,14 @@ import functools
 import inspect
 import typing
 from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from offramp.compiler.frontend import (  # noqa: F401
     builtins,
+    closures,
     complex_functions,
     conversions,
     creation,
@@ -20,6 +22,7 @@ from offramp.compiler.frontend import (  # noqa: F401
     primitives,
     sequences,
 )
+from offramp.compiler.frontend.comprehensions import TABULATE
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import (  # noqa: F401 - importing them fills the table
     constructors,
@@ -43,14 +46,24 @@ from offramp.compiler.frontend.scope import Scope
 from offramp.compiler.frontend.values import NONE, Named, Static, Value, describe, is_named_tuple, scalar_type, type_of
 from offramp.compiler.ir.values import ZERO, Expr, convert
 from offramp.core.errors import CompileError
-from offramp.core.native import Extern
+from offramp.core.native import Compilable, Extern
 from offramp.core.standards import Standard
+
+RANDOM_ADVICE = "use offramp.random, as in random.uniform(seed, i) or random.normal(seed, (i, step)); or pass an array"
 
 _signature = functools.lru_cache(maxsize=1024)(inspect.signature)
 
 
 def call(scope: Scope, callee: Value, arguments: Sequence[Operand], keywords: Mapping[str, Operand]) -> Operand:
     emit = scope.emit
+    if nested := closures.function_of(callee):
+        positional, named = (
+            [materialised(emit, x) for x in arguments],
+            {k: materialised(emit, x) for k, x in keywords.items()},
+        )
+        return closures.call(scope, callee, nested, _bind(emit, Static(nested), nested, positional, named).arguments)
+    if callee == Static(TABULATE):
+        return closures.tabulated(scope, *(materialised(emit, x) for x in arguments))
     if not isinstance(callee, Static):
         raise emit.error(f"{describe(type_of(callee))} cannot be called", "index it with [...], if it is an array")
     if hosted.serves(callee.value, tuple(arguments)):
@@ -102,10 +115,11 @@ def _call_with_values(scope: Scope, callee: Static, arguments: tuple[Value, ...]
     if handler := handler_for(function, arguments):
         _bind(emit, callee, handler, (emit, *arguments), keywords)
         return handler(emit, *arguments, **keywords)
+    if inspect.isfunction(function) and function.__name__ == "<lambda>":  # which has no place for a decorator
+        function = SimpleNamespace(__offramp__=Compilable(function, emit.options))
     if hasattr(function, "__offramp__"):
-        return emit.call(
-            function, *_in_parameter_order(scope, callee, function.__offramp__.function, arguments, keywords)
-        )
+        given = _in_parameter_order(scope, callee, function.__offramp__.function, arguments, keywords)
+        return emit.call(function, *(given if emit.options.library else [closures.bound(scope, x) for x in given]))
     if isinstance(function, Extern):
         return _call_c(emit, function.declaration, arguments)
     if is_named_tuple(function):
@@ -120,7 +134,8 @@ def _named_tuple(scope: Scope, callee: Static, arguments: tuple[Value, ...], key
     if "_make" not in vars(maker):
         cause = f"{describe(callee)} has a constructor of its own, which compiled code cannot run"
         raise scope.emit.error(cause, "make it outside, or use a plain named tuple")
-    return Named(callee.value, _in_parameter_order(scope, callee, callee.value, arguments, keywords))
+    named = Named(callee.value, _in_parameter_order(scope, callee, callee.value, arguments, keywords))
+    return closures.kept(scope, named, is_result=False)
 
 
 def method(emit: Emitter, owner: type, name: str) -> Value:
@@ -139,9 +154,9 @@ def _cast(emit: Emitter, value: Value, scalar: Any) -> Expr:
 
 def _bind(emit: Emitter, callee: Static, function: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
     try:
-        return _signature(function).bind(*arguments, **keywords)
+        return (getattr(function, "__signature__", None) or _signature(function)).bind(*arguments, **keywords)
     except TypeError as error:
-        is_ours = hasattr(callee.value, "__offramp__") or is_named_tuple(callee.value)
+        is_ours = hasattr(callee.value, "__offramp__") or is_named_tuple(function) or describe(callee) == "'<lambda>'"
         fix = "match its def" if is_ours else f"{_manual(callee.value)} lists the arguments that are supported"
         raise emit.error(f"this call to {describe(callee)} does not fit: {error}", fix) from None
 
@@ -172,10 +187,18 @@ def _call_c(emit: Emitter, declaration: Callable[..., Any], arguments: tuple[Val
     return primitives.call_c(emit, declaration.__name__, returns, operands)
 
 
+def is_random(thing: Any) -> bool:
+    """Whether it is one of Python's or NumPy's generators, a method of one, or a function that makes one."""
+    homes = (getattr(each, "__module__", None) or "" for each in (thing, type(getattr(thing, "__self__", thing))))
+    return any(home == "random" or home.startswith("numpy.random") for home in homes)
+
+
 def _unsupported(emit: Emitter, callee: Static) -> CompileError:
     function, name = callee.value, describe(callee)
     if isinstance(function, Standard):
         return emit.error("a directive is a statement, not a value", 'write `with omp("..."):`')
+    if is_random(function):
+        return emit.error(f"{name} keeps a state, which threads and devices cannot share", RANDOM_ADVICE)
     if inspect.isfunction(function) and not _is_from_numpy(function):
         return emit.error(
             f"{name} is a plain Python function, which compiled code cannot call", "put @jit on it, or @host"

@@ -91,7 +91,9 @@ class Emitter(Builder):
         try:
             instance = self.instantiate(compilable, tuple(map(type_of, arguments)), self.wants_fastmath)
         except CompileError as error:
-            if compilable.options.library and not self.options.library:
+            if not self.options.library and (
+                compilable.options.library or compilable.function.__module__ == "offramp.random"
+            ):
                 error.span = self.span
             raise
         if instance.result is None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from offramp.compiler.frontend import calls, conversions, hosted, members, operators, subscripts, texts
 from offramp.compiler.frontend.captures import ABSENT
+from offramp.compiler.frontend.comprehensions import TABULATE
 from offramp.compiler.frontend.emitter import Unreachable
 from offramp.compiler.frontend.numpy import reductions, ufuncs
 from offramp.compiler.frontend.numpy.broadcasting import as_array
@@ -41,14 +42,13 @@ T = TypeVar("T")
 
 _METHODS_OF_NUMBERS = {"conjugate": complex.conjugate, "conj": complex.conjugate, "item": np.ndarray.item}
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
-    ast.List: ("a list", "use a tuple or a NumPy array"),
+    ast.List: ("a list", "use a tuple, or a NumPy array: np.array([...]), or np.empty(n) and a count"),
     ast.Dict: ("a dict", "use NumPy arrays"),
     ast.Set: ("a set", "use a tuple or a NumPy array"),
     ast.ListComp: ("a comprehension", "fill a NumPy array in a loop"),
     ast.SetComp: ("a comprehension", "fill a NumPy array in a loop"),
     ast.DictComp: ("a comprehension", "fill a NumPy array in a loop"),
-    ast.GeneratorExp: ("a generator expression", "write a loop"),
-    ast.Lambda: ("a lambda", "define a @jit function outside this one"),
+    ast.GeneratorExp: ("a generator expression", "write a loop, or give it to sum, min, max, any or all"),
     ast.NamedExpr: ("':='", "assign on a line of its own"),
     ast.Yield: ("'yield'", "fill a NumPy array and return it"),
 }
@@ -158,7 +158,7 @@ def _lower(scope: Scope, node: ast.expr) -> Operand | Place | Selection:
         case ast.Constant(value):
             return from_python(value)
         case ast.Name(name):
-            return scope.read(name)
+            return scope.read_now(name)
         case ast.Tuple(items):
             return tuple(materialised(emit, item) for item in _operands(scope, items))
         case ast.Subscript() | ast.Attribute():
@@ -193,6 +193,9 @@ def _unpacked(scope: Scope, node: ast.expr) -> tuple[Value, ...]:
 
 def _as_tuples(node: ast.expr) -> ast.expr:
     """A literal with tuples for its lists, where NumPy would take either."""
+    match node:
+        case ast.List([ast.Starred(ast.Call() as table)]) if getattr(table.func, "value", None) is TABULATE:
+            return table
     if not isinstance(node, ast.List | ast.Tuple):
         return node
     return ast.copy_location(ast.Tuple([_as_tuples(item) for item in node.elts], ast.Load()), node)
@@ -304,14 +307,19 @@ def _choose(scope: Scope, test: Expr, if_true: Callable[[], Value], if_false: Ca
         return if_true() if test.value else if_false()
     branch = ir.If(test, [], [])
     arms: list[tuple[ir.Body, Value]] = []
+    ends, before = [], scope.variables.state
     for body, evaluate in ((branch.then, if_true), (branch.otherwise, if_false)):
+        scope.variables.state = dict(before) if scope.assigned_by_calls else before
         with emit.into(body):
             try:
                 arms.append((body, evaluate()))
             except Unreachable:
                 continue
+            ends.append(scope.here())
     if not arms:
         raise Unreachable
+    if scope.assigned_by_calls:
+        scope.variables.state = before | scope.variables.join(ends, scope.assigned_by_calls)
     common = conversions.joined_type(emit, [value for _, value in arms], "this expression")
     widened: list[Expr] = []
     for body, value in arms:

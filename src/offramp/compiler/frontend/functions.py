@@ -1,14 +1,16 @@
 """Compiles a function for some argument types, and with it everything that it calls."""
 
+import ast
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from offramp.compiler.frontend import conversions
+from offramp.compiler.frontend import closures, conversions
 from offramp.compiler.frontend.captures import Capture, Captures
 from offramp.compiler.frontend.constructs import environment, reading
 from offramp.compiler.frontend.emitter import Emitter, Instance
 from offramp.compiler.frontend.liveness import NameLiveness
+from offramp.compiler.frontend.nested import with_functions_lifted
 from offramp.compiler.frontend.promotion import join
 from offramp.compiler.frontend.scope import Return, Scope
 from offramp.compiler.frontend.source import syntax_tree
@@ -22,7 +24,7 @@ from offramp.core.native import Compilable, Options
 
 MAX_CALL_DEPTH = 64
 
-Key = tuple[Callable[..., Any], Options, tuple[ValueType, ...], bool]
+Key = tuple[Callable[..., Any], Options, tuple[ValueType, ...], bool, ast.FunctionDef | None]
 
 
 class Translation(NamedTuple):
@@ -43,6 +45,9 @@ def translate(callee: Compilable, types: tuple[ValueType, ...]) -> Translation:
         for call in walk.find(function.body, ir.Call):
             call.arguments += arrays if call.function in users else ()
     assert instance.result is not None
+    for nested in closures.functions_in(fresh(instance.result)):
+        cause = f"'{nested.__name__}' is defined in compiled code, so it cannot be returned to Python"
+        raise nested.error(nested.tree, cause, "define it in a plain function, with @jit on it")
     return Translation(instance.function, instance.result, translator.captures.all)
 
 
@@ -59,12 +64,14 @@ class _Translator:
         self._is_library = is_library
         self._instances: dict[Key, Instance] = {}
         self._unfinished: dict[Key, bool] = {}  # whether a recursive call has relied on its result type so far
+        self._trees: dict[tuple[Callable[..., Any], Options], ast.FunctionDef] = {}
         self._lock = threading.RLock()
 
     def instantiate(self, callee: Compilable, types: tuple[ValueType, ...], fastmath: bool) -> Instance:
         if callee.options.library and not self._is_library:
             return _library.instantiate(callee, types, fastmath)
-        key = (callee.function, callee.options, types, fastmath if self._is_library else callee.options.fastmath)
+        fastmath = fastmath if self._is_library else callee.options.fastmath
+        key = (callee.function, callee.options, types, fastmath, callee.tree)
         with self._lock:
             if key in self._unfinished:
                 self._unfinished[key] = True
@@ -79,15 +86,22 @@ class _Translator:
                     self._unfinished.pop(key, None)
             return self._instances[key]
 
+    def _tree(self, callee: Compilable) -> ast.FunctionDef:
+        if self._is_library:
+            return syntax_tree(callee)
+        if (key := (callee.function, callee.options)) not in self._trees:
+            self._trees[key] = with_functions_lifted(syntax_tree(callee), callee)
+        return self._trees[key]
+
     def _keep_first(self, count: int) -> None:
         while len(self._instances) > count:
             self._instances.popitem()
 
     def _settle(self, key: Key, callee: Compilable) -> None:
         """Compiles a function until its recursive calls have assumed the result type that it really has."""
-        tree = syntax_tree(callee)
-        instance = self._instances[key] = Instance(ir.Function(callee.function.__name__, (), (), [], callee.options))
-        instance.function.signature = f"{callee.function.__module__}.{callee.function.__qualname__}{key[2:]}"
+        tree = callee.tree or self._tree(callee)
+        instance = self._instances[key] = Instance(ir.Function(tree.name, (), (), [], callee.options))
+        instance.function.signature = f"{callee.function.__module__}.{callee.function.__qualname__}{key[2:4]}"
         known = len(self._instances)
         for _ in range(MAX_CALL_DEPTH):
             self._unfinished[key] = False
@@ -120,7 +134,8 @@ def _lower_function(scope: Scope, instance: Instance, types: tuple[ValueType, ..
         raise emit.error("a '**' parameter is not supported", "name each parameter")
     declared = [*tree.args.posonlyargs, *tree.args.args, tree.args.vararg, *tree.args.kwonlyargs]
     names = [parameter.arg for parameter in declared if parameter]
-    state = {name: Binding(scope.variables.home(name, kind)) for name, kind in zip(names, types, strict=True)}
+    given = zip(names, types, strict=True)
+    state = {name: Binding(scope.variables.home(name, kind)) for name, kind in given if kind != closures.UNSET}
     function.parameters = variables_in(tuple(binding.value for binding in state.values()))
     function.span = emit.span
     scope.directives = reading.read_directives(scope, state)

@@ -11,7 +11,7 @@ from offramp.compiler.frontend.captures import ABSENT, Captures
 from offramp.compiler.frontend.emitter import Emitter, Instantiate, Unreachable
 from offramp.compiler.frontend.liveness import NameLiveness, Names, assigned_names, updated_names
 from offramp.compiler.frontend.source import span_of, statements_in
-from offramp.compiler.frontend.values import Value, type_of
+from offramp.compiler.frontend.values import Value, map_leaves, type_of
 from offramp.compiler.frontend.variables import Binding, Edge, State, Variables
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import Array, UndefinedOperation
@@ -45,6 +45,7 @@ class Scope:
         declared = (node.names for node in statements_in(tree) if isinstance(node, ast.Global | ast.Nonlocal))
         parameters = {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
         self.local_names = assigned_names(*tree.body).union(parameters).difference(*declared)
+        self.assigned_by_calls: Names = getattr(tree, "assigned_by_calls", frozenset())  # see `nested`
         self.directives: dict[ast.stmt, Directive] = {}
         self.liveness = NameLiveness([], {})
         self.is_reachable = True
@@ -98,6 +99,11 @@ class Scope:
             known = [*sorted(self.local_names), *self.function.__globals__]
             raise self.emit.error(f"name '{name}' is not defined", did_you_mean(name, known, "define or import it"))
         return value
+
+    def read_now(self, name: str) -> Value:
+        """The value, which stays as it is though the rest of the expression may call a function that assigns it."""
+        value = self.read(name)
+        return map_leaves(value, self.emit.snapshot) if name in self.assigned_by_calls else value
 
     def assign(self, name: str, value: Value) -> None:
         if name not in self.local_names:

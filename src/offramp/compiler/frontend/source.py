@@ -22,12 +22,40 @@ def syntax_tree(compilable: Compilable) -> ast.FunctionDef:
     if not text:
         cause = f"Python keeps no source for '{code.co_name}', so it cannot be compiled"
         raise CompileError(cause, place, "define it in a file, a notebook or IPython, not through exec or a pipe")
-    tree = _definitions(text).get((code.co_name, code.co_firstlineno))
+    is_lambda = code.co_name == "<lambda>"
+    tree = _lambda_of(code, text) if is_lambda else _definitions(text).get((code.co_name, code.co_firstlineno))
     if tree is None:
         raise CompileError(f"there is no 'def {code.co_name}' here to compile", place, "define it with a plain 'def'")
     if sum(1 for _ in ast.walk(tree)) > MAX_NODES:
         raise CompileError(f"'{code.co_name}' has more than {MAX_NODES} syntax nodes", place, "split it up")
     return tree
+
+
+def as_function(node: ast.Lambda) -> ast.FunctionDef:
+    (function,) = ast.parse("def f(): pass").body
+    assert isinstance(function, ast.FunctionDef)
+    function.name, function.args = "<lambda>", node.args
+    function.body = [ast.copy_location(ast.Return(node.body), node.body)]
+    return ast.copy_location(function, node)
+
+
+def _lambda_of(code: CodeType, text: str) -> ast.FunctionDef | None:
+    """A line may have several. This one's body is the last to start that holds all its instructions."""
+    try:
+        nodes = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Lambda)]
+    except SyntaxError:
+        return None
+    starts = [(line, start) for line, _, start, end in code.co_positions() if line and start and end]
+    found = [
+        node
+        for node in nodes
+        if node.lineno == code.co_firstlineno
+        and all(
+            (node.body.lineno, node.body.col_offset) <= start < (node.end_lineno or 0, node.end_col_offset or 0)
+            for start in starts
+        )
+    ]
+    return as_function(found[-1]) if len(found) == 1 or (found and starts) else None
 
 
 def span_of(node: ast.expr | ast.stmt, code: CodeType) -> Span:

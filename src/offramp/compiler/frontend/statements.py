@@ -2,7 +2,7 @@
 
 import ast
 
-from offramp.compiler.frontend import assignment, expressions, files, loops, messages
+from offramp.compiler.frontend import assignment, closures, expressions, files, loops, messages
 from offramp.compiler.frontend.constructs import dispatch
 from offramp.compiler.frontend.emitter import Unreachable
 from offramp.compiler.frontend.liveness import assigned_names
@@ -13,7 +13,6 @@ from offramp.compiler.ir.values import Const
 
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.Try: ("'try'", "catch the exception outside the compiled function"),
-    ast.FunctionDef: ("a nested function", "define it outside, with @jit"),
     ast.ClassDef: ("a class", "define it outside"),
     ast.Import: ("'import'", "import at the top of the file"),
     ast.ImportFrom: ("'import'", "import at the top of the file"),
@@ -109,7 +108,7 @@ def _may_give_file(scope: Scope, node: ast.expr) -> bool:
 
 def _lower_jump(scope: Scope, node: ast.Break | ast.Continue | ast.Return) -> None:
     if isinstance(node, ast.Return) and not scope.enclosing:
-        value = expressions.lower(scope, node.value) if node.value else NONE
+        value = closures.kept(scope, expressions.lower(scope, node.value), is_result=True) if node.value else NONE
         scope.returns.append(Return(scope.emit.body, value, scope.emit.span))
     elif isinstance(node, ast.Continue) and scope.jumps:
         scope.jumps.continues.append(scope.here())
