@@ -93,9 +93,8 @@ class Tally(io.TextIOBase):
     lines = total = 0
 
     def write(self, text):
-        if text:
-            self.lines += text.endswith("\n")
-            self.total += int(text)
+        self.lines += text.endswith("\n")
+        self.total += int(text)
 
 
 def test_a_million_lines_arrive_in_bounded_memory(device):

@@ -103,6 +103,14 @@ class Request:
     releases: int = 0  # how many more operands follow: earlier results that nothing refers to any longer
 
 
+def write_line(text: str, file: Any = None, flush: object = False) -> None:
+    """As `print`, of one piece of text."""
+    if file is not None or (file := sys.stdout) is not None:
+        file.write(text)
+        if flush:
+            file.flush()
+
+
 def throw(error: BaseException | type[BaseException]) -> NoReturn:
     raise error
 

@@ -65,7 +65,9 @@ def place(is_in_region: bool) -> int:
 @native
 def call(record: Words, size: int, results: int) -> bool:
     """For a record that fits in a port."""
-    return _noted(_call_together(record, size, results) if arch() else _call_python(record))
+    if not arch():
+        return _noted(_call_python(record))
+    return not _is_refused() and _noted(_call_together(record, size, results))
 
 
 @native
@@ -81,6 +83,8 @@ def stream(record: Words) -> bool:
     """For any record. Lanes take turns, so that each call sees what the last did to an array."""
     if not arch():
         return _noted(_call_python(record))
+    if _is_refused():
+        return False
     lanes = remaining = team.contenders()
     is_served = False
     while remaining:
@@ -108,6 +112,12 @@ def _noted(is_served: bool) -> bool:
 @native(inline=True)
 def _client() -> Client:
     return reinterpret(Control, context().failure).client
+
+
+@native(inline=True)
+def _is_refused() -> bool:
+    """Once the host has refused one call it refuses all, so the rest of a large grid need not ask."""
+    return atomic_load(context().failure.site) == RAISED_IN_PYTHON
 
 
 @native(inline=True)
@@ -149,15 +159,17 @@ def _open(client: Client, lanes: int, first: int, count: int) -> tuple[int, int]
 def _exchange(channel: Channel, port: int, bit: int, lanes: int) -> bool:
     """Gives the port to the host, and waits to get it back. Tells whether the host served it."""
     warp.syncwarp(lanes)
-    instruction("fence_system")  # all that the lanes wrote reaches the host before the mailbox does
     if _leads(lanes):
+        instruction("fence_system")  # all that the lanes wrote before their barrier reaches the host first
         instruction("store_volatile", reinterpret(int, channel.sent + port), lanes << 1 | bit)
     warp.syncwarp(lanes)
     attempt, mailbox = 0, _from_host(channel.answered + port)
     while warp.vote_any(lanes, mailbox & 1 != bit):
         attempt = _pause(attempt, lanes)
         mailbox = _from_host(channel.answered + port)
-    instruction("fence_system")  # no lane reads the answer before it has seen the mailbox
+    if _leads(lanes):
+        instruction("fence_system")  # what follows the next barrier, in any lane, comes after the host's answer
+    warp.syncwarp(lanes)
     return mailbox >> 1 != REFUSED
 
 

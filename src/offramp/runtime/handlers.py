@@ -53,7 +53,7 @@ class Handler:
         self.record = ctypes.c_char * max(self.size, HEADER_SIZE + self.results_size)
         self.is_users = request.purpose is Purpose.USER
         self.has_arrays = any(isinstance(slot.type, Array) for slot in request.slots)
-        self.checks_result = self.is_users or request.result is not None
+        self.is_plain = not self.is_users and request.result is None  # it gives nothing, and runs no user's code
         self.evaluate = _Source(request).function()
 
     def arrays(self, record: Any) -> list[tuple[View, bool]]:

@@ -55,6 +55,14 @@ def _objects_in(arguments: Iterable[Any]) -> Iterator[Any]:
             yield argument
 
 
+def _starts(handlers: Handlers, words: memoryview, used: int) -> Iterator[int]:
+    """Of the records in an outbox."""
+    start = 0
+    while start < used:
+        yield start
+        start += handlers[words[start]].size >> 3
+
+
 def begin(program: Host, *arguments: Any) -> tuple["Invocation", Callable[..., BaseException | None], int]:
     """What `devlib.calls` needs: the server of callbacks, what to call at the end, and the outbox."""
     invocation = Invocation(program, arguments)
@@ -115,11 +123,26 @@ class Invocation:
                 context = self._context.copy()
                 context.run(waiting_for_host.set, (*context.get(waiting_for_host, ()), *waiting_for_host.get()))
                 result = context.run(handler.evaluate, self.held, arrays, *values)
-            if handler.checks_result:
+            if not handler.is_plain:
                 self._keep(handler, result, values, memory, offset)
-        except BaseException as error:  # it cannot pass through compiled code, so it waits here
-            (place,) = slots.unpack_word(memory, offset + 8 * PLACE)
-            self.fail(errors.from_request(error, handler, place))
+        except BaseException as error:
+            self._fail_at(error, handler, memory, offset)
+
+    def perform_plainly(self, handlers: Handlers, words: memoryview, starts: Iterable[int]) -> None:
+        """As `perform`, but faster, for the records at these words. Their handlers are all plain."""
+        with self._lock:
+            for start in starts if self.error is None else ():
+                handler = handlers[words[start]]
+                try:
+                    handler.evaluate(self.held, (), *handler.unpack(words, 8 * start))
+                except BaseException as error:
+                    self._fail_at(error, handler, words, 8 * start)
+                    return
+
+    def _fail_at(self, error: BaseException, handler: Handler, memory: Any, offset: int) -> None:
+        """An exception cannot pass through compiled code, so it waits here."""
+        (place,) = slots.unpack_word(memory, offset + 8 * PLACE)
+        self.fail(errors.from_request(error, handler, place))
 
     def fail(self, error: BaseException) -> None:
         with self._lock:
@@ -197,13 +220,10 @@ class Invocation:
         with self._lock:
             full, empty = self._rooms
             self._rooms.reverse()
-            handlers, perform, offset = self._program.handlers, self.perform, 0
+            handlers, words = self._program.handlers, memoryview(full).cast("B").cast("q")
             try:
-                end = 8 * _swap()(ctypes.addressof(self.outbox), ctypes.addressof(empty))
-                while offset < end:
-                    handler = handlers[full[offset >> 3]]
-                    perform(handler, full, offset)
-                    offset += handler.size
+                used = _swap()(ctypes.addressof(self.outbox), ctypes.addressof(empty))
+                self.perform_plainly(handlers, words, _starts(handlers, words, used))
             except BaseException as interruption:
                 self.fail(interruption)
             if self.error is not None:

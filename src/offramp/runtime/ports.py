@@ -18,7 +18,6 @@ from offramp.runtime.workspace import Workspace
 
 _ATTEMPTS = 32  # at finding a request, between two looks at whether the kernel has ended
 _NAPPING = 2048  # from about this attempt on, each is slow
-_ALL_LANES = range(WARP_SIZE)
 
 
 @functools.cache
@@ -73,6 +72,7 @@ def run_served(
 class _Server:
     def __init__(self, address: int, handlers: Handlers) -> None:
         self._address, self._channel = address, as_ctypes(Channel).from_address(address)
+        self._records = memoryview(self._channel.records).cast("B").cast("q")
         self._handlers, self._invocation = handlers, invocation.current.get()
         self._collect, self._answer = _natives()
         self._ready = (ctypes.c_int64 * PORTS)()
@@ -98,12 +98,14 @@ class _Server:
     def _serve_lanes(self, port: int) -> None:
         if self._invocation.error is not None:
             return
-        records, lanes = self._channel.records, self._channel.sent[port] >> 1
-        handlers, perform, first = self._handlers, self._invocation.perform, port * WARP_SIZE
-        for lane in _ALL_LANES[: lanes.bit_length()]:
-            if lanes >> lane & 1:
-                start = (first + lane) * RECORD_WORDS
-                perform(handlers[records[start]], records, 8 * start)
+        records, handlers, first = self._records, self._handlers, port * WARP_SIZE * RECORD_WORDS
+        lanes = self._channel.sent[port] >> 1
+        starts = [first + lane * RECORD_WORDS for lane in range(lanes.bit_length()) if lanes >> lane & 1]
+        if all(handlers[site].is_plain for site in set(map(records.__getitem__, starts))):
+            self._invocation.perform_plainly(handlers, records, starts)
+        else:
+            for start in starts:
+                self._invocation.perform(handlers[records[start]], records, 8 * start)
 
     def _stream(self) -> bool:
         """Puts the lane's next orders in the stream, unless the call has failed."""
@@ -112,7 +114,7 @@ class _Server:
         while self._conversation is None or next(self._conversation, True):
             lane = (self._channel.sent[STREAMING_PORT] >> 1).bit_length() - 1
             start = (STREAMING_PORT * WARP_SIZE + lane) * RECORD_WORDS
-            site, address = self._channel.records[start : start + 2]
+            site, address = self._records[start : start + 2]
             stream = ctypes.addressof(self._channel.stream)
             self._conversation = streaming.converse(self._invocation, self._handlers[site], address, stream)
         return self._invocation.error is None

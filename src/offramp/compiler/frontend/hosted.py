@@ -28,7 +28,7 @@ from offramp.compiler.frontend.values import (
 from offramp.compiler.ir.types import FLOAT, INT, Pointer
 from offramp.compiler.ir.values import Const
 from offramp.core.errors import did_you_mean
-from offramp.core.requests import HOST_MARK, Apply, Held, Purpose
+from offramp.core.requests import HOST_MARK, Apply, Held, Purpose, write_line
 
 Arguments = tuple[Value, ...]
 Keywords = Mapping[str, Value]
@@ -122,7 +122,7 @@ def _print(emit: Emitter, items: Arguments, options: Keywords) -> Value:
     others = {name: options[name] for name in ("file", "flush") if name in options}
     flush = others.get("flush", NONE)
     may_wait = flush == NONE or (isinstance(flush, Const) and not flush.value)
-    expression = Apply(print, (Apply("format", (template, *shown)),), {"end": "", **others})
+    expression = Apply(write_line, (Apply("format", (template, *shown)),), others)
     return ask(emit, expression, NONE, Purpose.OUTPUT if may_wait else Purpose.SERVICE)
 
 
