@@ -67,7 +67,10 @@ def call_python(site: int, slots: Address) -> bool:
 
     A ctypes callback would swallow the KeyboardInterrupt that Python may raise as soon as it is entered.
     """
+    is_new = not api.PyGILState_GetThisThreadState()
     own, arguments, state = context(), stack(Pointer[Object], 2), api.PyGILState_Ensure()
+    if is_new:
+        api.PyGILState_Ensure()  # so that a pool thread keeps its Python state, which is slow to make
     request = stack(Envelope)
     request.site, request.slots, request.failure, request.call = site, slots, own.failure, own.call
     arguments[0], arguments[1] = reinterpret(Object, own.program), api.PyLong_FromLongLong(reinterpret(int, request))
