@@ -223,7 +223,7 @@ def compare(emit: Emitter, node: ast.cmpop, left: Value, right: Value) -> Expr:
 
 def order(emit: Emitter, name: str, left: Value, right: Value) -> Expr:
     """The comparison `name`: eq, ne, lt, le, gt or ge."""
-    if held_by(left) or held_by(right):
+    if held_by(left) or held_by(right) or (texts.is_text(left) and texts.is_text(right)):
         return texts.compare(emit, name, left, right)
     if name in ("gt", "ge"):
         return order(emit, name.replace("g", "l"), right, left)

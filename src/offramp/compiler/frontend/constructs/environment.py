@@ -127,7 +127,8 @@ def copy_out(scope: Scope, names: Iterable[str], places: Places) -> None:
     emit = scope.emit
     for name in sorted(places.keys() & set(names)):
         own, (original, is_set) = scope.variables.state.get(name), places[name]
-        if isinstance(own, Binding):
+        # A string or a function that is no longer constant has no place until the region is lowered again.
+        if isinstance(own, Binding) and len(variables_in(original)) == len(list(leaves(own.value))):
             with emit.into([]) as body:
                 emit.assign_all(variables_in(original), list(leaves(own.value)))
                 emit.emit(*([ir.Assign(is_set, TRUE)] if is_set else []))
