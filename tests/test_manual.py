@@ -76,6 +76,12 @@ def test_the_stars_example():
     assert after == pytest.approx(before, rel=1e-4)
 
 
+def test_the_progress_example():
+    result = python(EXAMPLES / "progress.py", "25000", OFFRAMP_DEVICE="vgpu")
+    assert printed_by(result) == "The longest chain from up to 25,000 has 281 steps.\n"
+    assert "100%" in result.stderr
+
+
 def test_the_dask_example():
     points = np.random.default_rng(1).random((300, 3))
     gaps = abs(points[:, None] - points)

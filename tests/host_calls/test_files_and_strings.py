@@ -132,11 +132,43 @@ def test_strings_behave_as_pythons():
         key, _, value = text.partition("=")
         assert isinstance(key, str) and type(data) is bytes
         found = key in ("a", "b"), (key, 1) == ("a", 1), key != value, bool(value), value or "empty"
-        return joined, last, found, "-".join(words[1:]), text[n], data.decode() * 2, data[0], ord(text[0])
+        return (
+            joined,
+            last,
+            found,
+            "-".join(words[1:]),
+            text[n],
+            data.decode() * 2,
+            data[0],
+            ord(text[0]),
+            np.int8(str(n)),
+        )
 
     for text in ("a=12 xyz 345 zebra", "plain"):
         assert f(text, -1) == f.py_func(text, -1)
     check(f, "short", 99)
+
+
+@jit
+def share(name, n):
+    last, marks = "", ""
+    with omp("target teams distribute parallel for lastprivate(last) map(tofrom: marks)"):
+        for i in range(n):
+            last = f"{name}{i}"
+            with omp("critical"):
+                marks += name
+    with omp("target parallel num_threads(4)"):
+        with omp("single"):
+            for i in range(n):
+                label = last + str(i)
+                with omp("task"):
+                    print(label)
+    return last, marks
+
+
+def test_threads_share_strings_as_they_do_numbers(device, capsys):
+    assert share("x", 70) == ("x69", "x" * 70)
+    assert sorted(capsys.readouterr().out.split()) == sorted(f"x69{i}" for i in range(70))
 
 
 def test_a_loop_lets_go_of_its_strings_and_files(tmp_path):
@@ -166,6 +198,8 @@ def test_a_loop_lets_go_of_its_strings_and_files(tmp_path):
         ("s.uper()", "did you mean 'upper'"),
         ("s + n", "does not apply to"),
         ("np.zeros(3, f'f{n}')", "cannot take a string"),
+        ("\n t = str(n)\n with omp('parallel reduction(+: t)'): t += s", "a string, which '+' cannot reduce"),
+        ("\n with omp('parallel'):\n  with omp('atomic'): s += 'x'", "not on a string"),
         ("open(s).name", "attribute 'name' of a text file"),
     ],
 )

@@ -91,6 +91,18 @@ def test_changes_to_arrays_come_back(device):
     assert received[0].tolist() == [1, 2]
 
 
+def test_an_array_that_is_mapped_in_part_cannot_be_passed_whole():
+    @jit
+    def f(a, stop):
+        with omp("target map(to: a[:4])"):
+            note(a[:stop])
+
+    with offramp.device("vgpu"):
+        f(np.arange(100), 4)
+        with pytest.raises(IndexError, match="outside its mapped section"):
+            f(np.arange(100), 5)
+
+
 class Refused(Exception):
     def __init__(self, code, *, reason):
         super().__init__(code, reason)

@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import os
+import signal
 import sys
 import threading
 import time
@@ -180,6 +182,17 @@ def test_an_error_in_writing_reaches_the_caller(device):
     assert caught.traceback[-2].statement.lines[0].strip() == "print(i)"
 
 
+def test_ctrl_c_stops_a_kernel_that_prints(device):
+    with contextlib.redirect_stdout(Tally()) as tally:
+        count(1)
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            count(10**15)
+        tally.lines = 0
+        count(1000)
+    assert tally.lines == 1000
+
+
 def test_only_a_kernel_that_calls_the_host_has_the_channel():
     @jit
     def quiet(a, name):
@@ -188,10 +201,16 @@ def test_only_a_kernel_that_calls_the_host_has_the_channel():
             for i in range(len(a)):
                 assert a[i] >= 0, f"{name}[{i}] is negative"
 
+    @jit
+    def loud(a):
+        with omp("target"):
+            print(twice(1))
+            print(a)
+
     marks = ("membar.sys", "activemask", "ld.volatile")
     assert not any(mark in quiet.ptx(np.ones(3), "a") for mark in marks)
     for arch in ("sm_50", "sm_90"):
-        ptx = show.ptx(np.ones(3), np.ones((2, 2), np.int8), "", 1, 1.0, arch=arch)
+        ptx = loud.ptx(np.ones(3), arch=arch)
         assert all(mark in ptx for mark in marks)
         assemble(ptx, arch)
 

@@ -4,7 +4,7 @@ import abc
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from offramp.core.errors import DeviceError
 from offramp.core.targets import Gpu
@@ -28,6 +28,15 @@ class Shape(NamedTuple):
     grid: tuple[int, int, int]
     block: tuple[int, int, int]
     shared: int  # bytes of dynamic shared memory
+
+
+class Server(Protocol):
+    """Of a running kernel's calls to the host."""
+
+    def serve(self, waits: bool) -> None:
+        """Answers those that are ready. If it `waits`, it first waits a little for one."""
+
+    def refuse_all(self, reason: BaseException) -> None: ...
 
 
 class Accelerator(abc.ABC):
@@ -89,8 +98,8 @@ class Accelerator(abc.ABC):
     ) -> None:
         """Unless it `waits`, the kernel may still be running when this returns."""
 
-    def attend(self, launch: Callable[[], None], serve: Callable[[bool], None]) -> None:
-        """Runs `launch`, and calls `serve` in this thread until that ends, saying whether it may wait a little.
+    def attend(self, launch: Callable[[], None], server: Server) -> None:
+        """Runs `launch`, and serves its kernel in this thread until that ends.
 
         Any call of the driver may block until the kernel ends, so the thread that serves it makes none.
         """
@@ -100,7 +109,11 @@ class Accelerator(abc.ABC):
         with ThreadPoolExecutor(1, "offramp launch") as launcher:
             running = launcher.submit(launch)
             while not running.done():
-                serve(True)
+                try:
+                    while not running.done():
+                        server.serve(waits=True)
+                except BaseException as interruption:  # nothing stops a kernel, so it must still get its refusals
+                    server.refuse_all(interruption)
         running.result()
 
     @abc.abstractmethod

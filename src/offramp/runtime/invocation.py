@@ -7,9 +7,10 @@ import contextvars
 import ctypes
 import functools
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
+
+import numpy as np
 
 from offramp.compiler.pipeline import native_address
 from offramp.core.channel import OUTBOX_WORDS, PLACE, Outbox
@@ -22,6 +23,7 @@ from offramp.runtime.handlers import Handler, Handlers
 
 PROMPT_LINES = 32  # so many are written at once, before the outbox opens
 DELIVERY_INTERVAL = 0.05  # seconds for which a line may then wait
+_PLAIN = (np.ndarray, int, float)  # the commonest arguments, which are quickly passed over
 
 current: contextvars.ContextVar["Invocation"] = contextvars.ContextVar("offramp invocation")  # while it launches
 
@@ -51,7 +53,7 @@ def _objects_in(arguments: Iterable[Any]) -> Iterator[Any]:
     for argument in arguments:
         if isinstance(argument, tuple):
             yield from _objects_in(argument)
-        elif held_as(argument):
+        elif type(argument) not in _PLAIN and held_as(argument):
             yield argument
 
 
@@ -76,8 +78,8 @@ class Invocation:
         self._program = program
         self.error: BaseException | None = None
         self.held = {id(thing): thing for thing in _objects_in(arguments)}  # a handle is an object's address
-        self._holds = Counter(self.held.keys())
-        self._opened: dict[int, None] = {}
+        self._holds = dict.fromkeys(self.held, 1)
+        self._opened: set[int] = set()
         # Python's files are not for several threads at once. The user's functions run without this.
         self._lock = threading.RLock()
         self._thread, self._context = threading.get_ident(), contextvars.copy_context()
@@ -170,24 +172,24 @@ class Invocation:
     def _keep(self, handler: Handler, result: Any, values: Sequence[int], memory: Any, offset: int) -> None:
         handler.store(result, memory, offset, self._hold)
         if handler.request.purpose is Purpose.OPEN:
-            self._opened[id(result)] = None
+            self._opened.add(id(result))
         for handle in values[len(values) - handler.request.releases :]:
             self._release(handle)
 
     def _hold(self, thing: Any) -> int:
         with self._lock:
             self.held[id(thing)] = thing
-            self._holds[id(thing)] += 1
+            self._holds[id(thing)] = self._holds.get(id(thing), 0) + 1
         return id(thing)
 
     def _release(self, handle: int) -> None:
         with self._lock:
-            if self._holds[handle] > 1:
-                self._holds[handle] -= 1
-            elif handle:
+            if (holds := self._holds.pop(handle, 0)) > 1:
+                self._holds[handle] = holds - 1
+            elif holds:
                 thing = self.held.pop(handle)
-                del self._holds[handle]
-                if self._opened.pop(handle, True) is None:
+                if handle in self._opened:
+                    self._opened.remove(handle)
                     thing.close()
 
     def _close_files(self) -> None:
@@ -204,9 +206,12 @@ class Invocation:
             self._lines += 1
             if self._lines == PROMPT_LINES:
                 is_over = threading.Event()
-                thread = threading.Thread(target=self._context.copy().run, args=(self._deliver_until, is_over))
-                thread.daemon = True
-                thread.start()
+                arguments = self._deliver_until, is_over
+                thread = threading.Thread(target=self._context.copy().run, args=arguments, daemon=True)
+                try:
+                    thread.start()
+                except RuntimeError:  # with no thread to be had, every line is written at once
+                    return
                 self._courier = thread, is_over
                 self._rooms = [(ctypes.c_int64 * OUTBOX_WORDS)() for _ in range(2)]
                 self._deliver()

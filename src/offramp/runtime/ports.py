@@ -11,13 +11,13 @@ from offramp.core.channel import PORTS, RECORD_WORDS, STREAMING_PORT, Channel, C
 from offramp.core.native import as_ctypes, fields, sizeof
 from offramp.core.targets import WARP_SIZE
 from offramp.devlib import rpc
-from offramp.runtime import invocation, streaming
+from offramp.devlib.waiting import SPINS, YIELDS
+from offramp.runtime import invocation, process, streaming
 from offramp.runtime.accelerator import Accelerator, waiting_for_host
 from offramp.runtime.handlers import Handlers
 from offramp.runtime.workspace import Workspace
 
-_ATTEMPTS = 32  # at finding a request, between two looks at whether the kernel has ended
-_NAPPING = 2048  # from about this attempt on, each is slow
+_ATTEMPTS = 32  # at finding a request, between two looks at whether the kernel has ended; until each is a nap
 
 
 @functools.cache
@@ -61,7 +61,7 @@ def run_served(
     server = _Server(channel, handlers)
     token = waiting_for_host.set((*waiting_for_host.get(), device))
     try:
-        device.attend(launch, server.serve)
+        device.attend(launch, server)
     except BaseException:
         workspace.client = 0  # lanes may have been stopped while they held ports
         raise
@@ -80,24 +80,20 @@ class _Server:
         self._conversation: Iterator[None] | None = None
 
     def serve(self, waits: bool) -> None:
-        """Answers the ports that are ready. If it `waits`, it first waits a little for one."""
-        try:
-            last = self._attempt + (_ATTEMPTS if self._attempt < _NAPPING else 1) * waits
-            count = self._collect(self._address, ctypes.addressof(self._ready), self._attempt, last)
-            self._attempt = 0 if count else last
-            for port in self._ready[:count]:
-                if port == STREAMING_PORT:
-                    is_refused = not self._stream()
-                else:
-                    self._serve_lanes(port)
-                    is_refused = self._invocation.error is not None
-                self._answer(self._address, port, is_refused)
-        except BaseException as interruption:  # the kernel goes on, so it must still get its refusals
-            self._invocation.fail(interruption)
+        if waits and self._invocation.error is None:
+            process.give_up_if_stopped()
+        last = self._attempt + (_ATTEMPTS if self._attempt < SPINS + YIELDS else 1) * waits
+        count = self._collect(self._address, ctypes.addressof(self._ready), self._attempt, last)
+        self._attempt = 0 if count else last
+        for port in self._ready[:count]:
+            if self._invocation.error is None:
+                self._stream() if port == STREAMING_PORT else self._serve_lanes(port)
+            self._answer(self._address, port, self._invocation.error is not None)
+
+    def refuse_all(self, reason: BaseException) -> None:
+        self._invocation.fail(reason)
 
     def _serve_lanes(self, port: int) -> None:
-        if self._invocation.error is not None:
-            return
         records, handlers, first = self._records, self._handlers, port * WARP_SIZE * RECORD_WORDS
         lanes = self._channel.sent[port] >> 1
         starts = [first + lane * RECORD_WORDS for lane in range(lanes.bit_length()) if lanes >> lane & 1]
@@ -107,14 +103,11 @@ class _Server:
             for start in starts:
                 self._invocation.perform(handlers[records[start]], records, 8 * start)
 
-    def _stream(self) -> bool:
-        """Puts the lane's next orders in the stream, unless the call has failed."""
-        if self._invocation.error is not None:
-            return False
+    def _stream(self) -> None:
+        """Puts the lane's next orders in the stream. If the last conversation is over, this is a new lane."""
         while self._conversation is None or next(self._conversation, True):
             lane = (self._channel.sent[STREAMING_PORT] >> 1).bit_length() - 1
             start = (STREAMING_PORT * WARP_SIZE + lane) * RECORD_WORDS
             site, address = self._records[start : start + 2]
             stream = ctypes.addressof(self._channel.stream)
             self._conversation = streaming.converse(self._invocation, self._handlers[site], address, stream)
-        return self._invocation.error is None

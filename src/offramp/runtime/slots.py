@@ -1,6 +1,7 @@
 """Reads and writes the 8-byte slots in which compiled code passes values to Python."""
 
 import ctypes
+import functools
 import itertools
 import math
 import struct
@@ -15,13 +16,16 @@ from offramp.compiler.pipeline import native_address
 from offramp.devlib import arrays
 
 
+@functools.cache
+def _counters() -> list[Any]:
+    return [ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(native_address(f)) for f in (arrays.retain, arrays.release)]
+
+
 class _Reference:
     """To a block that compiled code allocated."""
 
     def __init__(self, owner: int) -> None:
-        retain, release = (
-            ctypes.CFUNCTYPE(None, ctypes.c_void_p)(native_address(f)) for f in (arrays.retain, arrays.release)
-        )
+        retain, release = _counters()
         retain(owner)
         weakref.finalize(self, release, owner).atexit = False
 

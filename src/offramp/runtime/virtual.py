@@ -10,19 +10,19 @@ from offramp import vgpu
 from offramp.core.targets import MAX_BLOCK_SIZE, Gpu
 from offramp.devlib.failures import GPU_STACK_ALLOWANCE
 from offramp.runtime import process
-from offramp.runtime.accelerator import Accelerator, Describe, DeviceFunction, Shape
+from offramp.runtime.accelerator import Accelerator, Describe, DeviceFunction, Server, Shape
 from offramp.vgpu.services import Host
 
 RESIDENT_THREADS = 2048  # one multiprocessor's: a few blocks, so that loops stride and teams meet in reductions
 
 
 class _Host(Host, threading.local):
-    serve: Callable[[bool], None] | None = None  # the channel of this thread's kernel
+    server: Server | None = None  # of this thread's kernel
 
     def poll(self) -> None:
         process.give_up_if_stopped()
-        if self.serve:
-            self.serve(False)
+        if self.server:
+            self.server.serve(waits=False)
 
 
 class VirtualDevice(Accelerator):
@@ -60,13 +60,13 @@ class VirtualDevice(Accelerator):
         module, name = function.handle
         module.launch_raw(name, shape.grid, shape.block, parameters, shape.shared, describe)
 
-    def attend(self, launch: Callable[[], None], serve: Callable[[bool], None]) -> None:
+    def attend(self, launch: Callable[[], None], server: Server) -> None:
         """The kernel runs in this thread, and pauses whenever it has signalled to the host."""
-        self._host.serve = serve
+        self._host.server = server
         try:
             launch()
         finally:
-            self._host.serve = None
+            self._host.server = None
 
     def wait(self) -> None:
         """A launch has ended when it returns."""

@@ -35,7 +35,6 @@ Keywords = Mapping[str, Value]
 
 _PRINT_OPTIONS = ("sep", "end", "file", "flush")
 _MAKE_TEXT = (str, repr, ascii, format, chr, hex, oct, bin, os.fspath)
-_READ_TEXT: dict[Any, ValueType] = {len: INT, ord: INT, int: INT, float: FLOAT}
 _CLOCKS: dict[Any, ValueType] = {time.time: FLOAT, time.time_ns: INT}
 _SERVED = {id(function) for function in (print, open, sys.exit, *_MAKE_TEXT, *_CLOCKS)}
 _TAKE_ANYTHING = {id(function) for function in (bool, enumerate, zip, reversed, all, any)}
@@ -56,7 +55,12 @@ def has_methods(value: Value) -> bool:
 def serves(function: Any, arguments: tuple[Any, ...]) -> bool:
     if isinstance(function, Method) or id(function) in _SERVED or _is_marked(function):
         return True
-    return any(function is reader for reader in _READ_TEXT) and bool(arguments) and texts.is_sequence(arguments[0])
+    return bool(arguments) and texts.is_sequence(arguments[0]) and _number_read_by(function) is not None
+
+
+def _number_read_by(function: Any) -> ValueType | None:
+    """The type of what a function gives for a string, if that is a number."""
+    return INT if function is len or function is ord else scalar_type(function) if isinstance(function, type) else None
 
 
 def _is_marked(function: Any) -> bool:
@@ -66,7 +70,11 @@ def _is_marked(function: Any) -> bool:
 def refuse_handles(emit: Emitter, callee: Static, arguments: tuple[Any, ...]) -> None:
     """Only the user's own functions take strings and files that are not known at compile time."""
     compilable = getattr(callee.value, "__offramp__", None)
-    if id(callee.value) in _TAKE_ANYTHING or (compilable and not compilable.options.library):
+    if (
+        id(callee.value) in _TAKE_ANYTHING
+        or is_named_tuple(callee.value)
+        or (compilable and not compilable.options.library)
+    ):
         return
     allowed = (str, bytes, list) if callee.value is type or callee.value is isinstance else ()
     for argument in arguments:
@@ -92,7 +100,7 @@ def call(emit: Emitter, function: Any, arguments: Arguments, keywords: Keywords)
         raise Unreachable
     if function in _CLOCKS:
         return ask(emit, expression, _CLOCKS[function])
-    return compute(emit, expression, _READ_TEXT.get(function, STR))
+    return compute(emit, expression, _number_read_by(function) or STR)
 
 
 def _call_method(emit: Emitter, name: str, arguments: Arguments, keywords: Keywords) -> Value:

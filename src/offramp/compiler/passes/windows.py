@@ -44,7 +44,7 @@ def with_windows(kernel: Kernel) -> Kernel:
                 require(array, address, address + array.scalar.size)
             case ir.Intrinsic(_, "pinned", (pointer,)) if memory_of(pointer):
                 require(pointer, convert(pointer, INT), convert(pointer, INT) + 1)
-            case ir.Call() | ir.Privatize():
+            case ir.Call() | ir.Callback() | ir.Privatize():
                 for array in walk.operands(statement):
                     if isinstance(array.type, Array):
                         require(array, *leaves(emit.call(overlap.extent, array)))

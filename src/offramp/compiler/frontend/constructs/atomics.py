@@ -9,7 +9,7 @@ from offramp.compiler.frontend import conversions, expressions
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.liveness import NameLiveness, assigned_names, read_names
 from offramp.compiler.frontend.subscripts import Place, part_of
-from offramp.compiler.frontend.values import Value, map_leaves, variables_in
+from offramp.compiler.frontend.values import Value, held_by, map_leaves, variables_in
 from offramp.compiler.frontend.variables import Binding
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import Array, Scalar, is_aligned_within
@@ -161,6 +161,8 @@ def _on_element(construct: Construct, location: ast.expr, statements: list[ast.s
 
 def _on_variable(construct: Construct, name: str, statements: list[ast.stmt]) -> None:
     scope, emit, variables = construct.scope, construct.emit, construct.scope.variables
+    if held := held_by(variables.pins.get(name)):
+        raise construct.error("atomic", f"'atomic' acts on one number, not on {held.description}", "use 'critical'")
     if not isinstance(variables.pins.get(name), Scalar):  # no other thread has it, or its type is not known yet
         with construct.entered():
             construct.lower_body()

@@ -100,7 +100,7 @@ def _start(construct: Construct, name: str, operator: str, total: Value) -> Part
         if construct.holds_array(name):
             raise construct.error(name, f"'{operator}' cannot reduce an array", "use a number or a tuple of them")
         scope.variables.assign(name, _user_identity(construct, name, operator, total))
-    elif not isinstance(total, Expr):
+    elif not isinstance(total, Expr) or total.type.kind == "p":
         raise emit.error(
             f"'{name}' is {describe(type_of(total))}, which '{operator}' cannot reduce", "use a number or an array"
         )
