@@ -1,16 +1,29 @@
-"""Writes docs/openmp-support.md from the directive table."""
+"""Writes docs/openmp-support.md and docs/openacc-support.md from the directive tables."""
 
 from pathlib import Path
+from typing import NamedTuple
 
-from offramp.compiler.directives.openmp import TABLE
+from offramp.compiler.directives import openacc, openmp
+from offramp.compiler.directives.table import Table
 
-PAGE = Path(__file__).parents[1] / "docs" / "openmp-support.md"
-INTRODUCTION = """# OpenMP 5.2 support
+DOCS = Path(__file__).parents[1] / "docs"
+INTRODUCTION = """# {} support
 
 `python tools/support_table.py` makes this page from the compiler's own table. A row that *works* does so on every
 device. A *hint* is read and checked, and changes no result. One that is *refused* is a `CompileError` that gives the
-reason. [Directives](directives.md) explains sharing, mapping and the routines.
+reason. {} explains sharing, mapping and the routines.
 """
+
+
+class Page(NamedTuple):
+    path: Path
+    title: str
+    manual: str
+    rows: Table
+
+
+OPENMP = Page(DOCS / "openmp-support.md", "OpenMP 5.2", "[Directives](directives.md)", openmp.TABLE)
+OPENACC = Page(DOCS / "openacc-support.md", "OpenACC 3.3", "[OpenACC](openacc.md)", openacc.TABLE)
 
 
 def code(words):
@@ -31,27 +44,33 @@ def status(row):
     return "hint" if row.is_hint else "works"
 
 
-def clause_notes(row):
+def clause_notes(name, row, aliases):
     words = [word for word in f"{row.flags} {row.modifiers} {row.keywords}".split() if word != "?"]
-    return " ".join(filter(None, [words and f"Takes {code(words)}.", row.note]))
+    others = [alias for alias, meaning in aliases.items() if meaning == name]
+    return " ".join(filter(None, [words and f"Takes {code(words)}.", others and f"Also {code(others)}.", row.note]))
 
 
-def page():
+def text(page):
+    rows = page.rows
     constructs = [
         [code([name]), status(row), code(row.clauses.split()), code(row.combines_with.split()), row.note]
-        for name, row in TABLE.constructs.items()
+        for name, row in rows.constructs.items()
     ]
-    clauses = [[code([row.example]), status(row), clause_notes(row)] for _, row in sorted(TABLE.clauses.items())]
+    clauses = [
+        [code([row.example]), status(row), clause_notes(name, row, rows.aliases)]
+        for name, row in sorted(rows.clauses.items())
+    ]
     return "\n".join(
         [
-            INTRODUCTION,
+            INTRODUCTION.format(page.title, page.manual),
             table("Constructs", ["Construct", "Status", "Clauses", "May be followed by", "Notes"], constructs),
             table("Clauses", ["Clause", "Status", "Notes"], clauses),
-            table("Refused constructs", ["Construct", "Reason, or what to do"], refusals(TABLE.refused_constructs)),
-            table("Refused clauses", ["Clause", "Reason, or what to do"], refusals(TABLE.refused_clauses)),
+            table("Refused constructs", ["Construct", "Reason, or what to do"], refusals(rows.refused_constructs)),
+            table("Refused clauses", ["Clause", "Reason, or what to do"], refusals(rows.refused_clauses)),
         ]
     )
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for each in (OPENMP, OPENACC):
+        each.path.write_text(text(each), encoding="utf-8")

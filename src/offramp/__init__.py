@@ -4,7 +4,8 @@ import importlib
 from types import ModuleType
 
 from offramp import gpu
-from offramp.api import routines, threadpools  # noqa: F401 - importing it registers the pool
+from offramp.api import acc_routines, routines, threadpools  # noqa: F401 - importing it registers the pool
+from offramp.api.acc_routines import *  # noqa: F403 - the standard's own names
 from offramp.api.arrays import DeviceArray, to_device
 from offramp.api.choice import current_device, device, devices
 from offramp.api.hosted import host
@@ -32,6 +33,7 @@ __all__ = [
     "to_device",
 ]
 __all__ += routines.__all__
+__all__ += acc_routines.__all__
 
 
 def __getattr__(name: str) -> ModuleType:

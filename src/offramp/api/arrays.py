@@ -227,10 +227,19 @@ def _replaced(things: tuple[Any, ...], change: Callable[[Any], Any]) -> tuple[An
     return tuple.__new__(type(things), items)  # a named tuple stays one
 
 
+def view_of(array: Any) -> View:
+    """A NumPy array or a device array, as the present table knows it."""
+    (array,) = unwrapped((array,))
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"this takes an array, not a {type(array).__name__}")
+    return _view(array)
+
+
 def is_present(array: Any, device: Accelerator | None) -> bool:
-    if device is None:
-        return True
-    view = _view(unwrapped((array,))[0])
+    return device is None or is_view_present(view_of(array), device)
+
+
+def is_view_present(view: View, device: Accelerator) -> bool:
     with device.lock:
         copy = device.present.find(view)
     return bool(copy and copy.covers(view.extent))

@@ -45,7 +45,7 @@ def _compiled_from(module: ModuleType) -> Callable[[F], F]:
     return mark
 
 
-def _constant(routine: F) -> F:
+def built_in(routine: F) -> F:
     """Compiled code has the answer built in, since it is compiled for one device."""
     implements(routine)(lambda emit: from_python(routine()))
     return routine
@@ -131,7 +131,7 @@ def omp_set_schedule(kind: int, chunk_size: int = 0) -> None:
     process.state().schedule, process.state().chunk = kind, max(chunk_size, 0)
 
 
-@_constant
+@built_in
 def omp_get_max_task_priority() -> int:
     return 2**31 - 1
 
@@ -144,7 +144,7 @@ def omp_get_wtime() -> float:
     return time.perf_counter()
 
 
-@_constant
+@built_in
 def omp_get_wtick() -> float:
     return time.get_clock_info("perf_counter").resolution
 
@@ -152,17 +152,17 @@ def omp_get_wtick() -> float:
 # Devices
 
 
-@_constant
+@built_in
 def omp_get_num_devices() -> int:
     return len(devices.offload_names(devices.current()))
 
 
-@_constant
+@built_in
 def omp_get_initial_device() -> int:
     return omp_get_num_devices()
 
 
-@_constant
+@built_in
 def omp_get_default_device() -> int:
     current = devices.current()
     return [*devices.offload_names(current), "cpu"].index(str(current or "cpu"))

@@ -30,6 +30,8 @@ from offramp.compiler.passes import (
     vectorize,
 )
 from offramp.compiler.passes.clocks import clock_regions
+from offramp.compiler.passes.compute.rules import check_nesting
+from offramp.compiler.passes.compute.stages import find_loops, place_loops
 from offramp.compiler.passes.deadlocks import check_deadlocks
 from offramp.compiler.passes.flatten import flatten_arrays
 from offramp.compiler.passes.gate import gate
@@ -49,6 +51,7 @@ from offramp.compiler.passes.simplify import answer_queries, remove_dead_code, s
 from offramp.compiler.passes.sums import refine_sums
 from offramp.compiler.passes.synchronize import Synchronizer
 from offramp.compiler.passes.tasks import prepare_tasks, with_helpers
+from offramp.compiler.passes.workers import form_workers
 from offramp.compiler.stages import Stage, run_stages
 from offramp.core import cache, llvm
 from offramp.core.targets import FIRST_PTX_VERSION, Gpu, Needs
@@ -72,7 +75,7 @@ def _checked(check: Callable[[ir.Body], object]) -> Callable[[ir.Function], ir.F
 
 class _Compilation:
     def __init__(self) -> None:
-        self.sites = failures.Sites()
+        self.sites, self.remarks, self.offloads = failures.Sites(), Remarks(), False
         self._inliner = Inliner()
         self._synchronizer = Synchronizer()
 
@@ -80,10 +83,13 @@ class _Compilation:
         effects.traits(function)
         yield "frontend", lambda f: f
         if not function.options.library:
+            yield "nesting", _checked(check_nesting)
             yield "inline", self._inliner.inlined
+            yield "find loops", lambda f: find_loops(f, self.remarks)
             yield "races", _checked(check_races)
             yield "tasks' races", _checked(check_tasks)
             yield "deadlocks", _checked(check_deadlocks)
+            yield "place loops", lambda f: place_loops(f, self.offloads, self.remarks)
             yield "requests", refine_requests
             yield "needs", lambda f: note_needs(f.body)
             if function.is_team_form or walk.is_recursive(function):
@@ -100,7 +106,7 @@ class HostCompilation(_Compilation):
 
     def __init__(self, offloads: bool = False, opt: int = 3) -> None:
         super().__init__()
-        self.offloads, self.machine, self.remarks = offloads, llvm.host(opt), Remarks()
+        self.offloads, self.machine = offloads, llvm.host(opt)
 
     def entry_module(self, function: ir.Function) -> ModuleText:
         if function.options.clocked:
@@ -221,6 +227,7 @@ class GpuCompilation(_Compilation):
         yield "kernel", lambda f: each.place_slots(refine_sums(f.body, on_gpu=True))
         yield "place", lambda f: place_main_loop(f.body, each.kernel, each.tuning)
         yield from self._middle_stages(has_soft_barriers=False)
+        yield "workers", form_workers
         yield "neuter", each.for_every_thread
         yield from self._last_stages()
         yield "parameters", lambda f: each.signature.applied(f, each.thread_limit)

@@ -189,6 +189,16 @@ def block_barrier(vote: bool) -> bool:
 
 
 @primitive
+def named_barrier(number: int, threads: int, vote: bool) -> bool:
+    """Likewise for so many threads, which are whole warps, at one of the block's other barriers."""
+
+
+@primitive
+def warp_vote(mask: int, vote: bool) -> bool:
+    """Whether any of these lanes voted true."""
+
+
+@primitive
 def warp_barrier(mask: int) -> None: ...
 
 

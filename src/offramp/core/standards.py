@@ -3,6 +3,9 @@
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
+# OpenACC's `async` arguments. The default queue keeps in order with every other, so it also stands for them all.
+EVERY_QUEUE, NO_QUEUE = -1, -2
+
 
 @dataclass(frozen=True)
 class Standard:

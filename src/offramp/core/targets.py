@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 WARP_SIZE = 32
 MAX_BLOCK_SIZE = 1024
+MAX_GANGS = 2**16 - 1  # many times what fills any GPU
 
 # The first PTX ISA version (63 for 6.3) of each architecture, from the ISA document's notes on `.target`.
 FIRST_PTX_VERSION = {

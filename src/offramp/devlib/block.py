@@ -137,7 +137,7 @@ def any_thread(vote: bool) -> bool:
 
 
 @native(inline=True)
-def _exchange(value: Any, distance: int) -> Any:
+def exchange(value: Any, distance: int) -> Any:
     is_float = isinstance(value, (np.float32, np.float64))
     bits = to_bits(value) if is_float else value
     other: Any = shuffle_xor(_ALL_LANES, bits, distance)
@@ -147,10 +147,10 @@ def _exchange(value: Any, distance: int) -> Any:
 
 
 @native(inline=True)
-def _reduce_warp(value: Any, operator: str) -> Any:
+def reduce_warp(value: Any, operator: str) -> Any:
     warp_barrier(_ALL_LANES)
     for distance in _LANE_DISTANCES:
-        value = combine(operator, value, _exchange(value, distance))
+        value = combine(operator, value, exchange(value, distance))
     return value
 
 
@@ -158,13 +158,13 @@ def _reduce_warp(value: Any, operator: str) -> Any:
 def reduce_block(value: Any, operator: str, pointer: Any) -> Any:
     """All threads' values combined, in thread 0. `pointer` is the type that points to one."""
     thread = thread_index()
-    value = _reduce_warp(value, operator)
+    value = reduce_warp(value, operator)
     slots = team_memory(pointer, MAX_BLOCK_SIZE // WARP_SIZE)
     if thread % WARP_SIZE == 0:
         slots[thread // WARP_SIZE] = value
     any_thread(False)
     if thread < WARP_SIZE:
-        value = _reduce_warp(
+        value = reduce_warp(
             slots[thread] if thread < block_size() // WARP_SIZE else identity(operator, type(value)), operator
         )
     return value

@@ -13,6 +13,7 @@ from offramp.runtime import cuda, settings
 from offramp.runtime.accelerator import Accelerator
 
 chosen: ContextVar[Accelerator | None] = ContextVar("offramp device")
+last_gpu: ContextVar[Accelerator | None] = ContextVar("offramp GPU")  # that `choose` has left for the host
 _opened: dict[tuple[Any, ...], Accelerator] = {}
 
 
@@ -51,9 +52,32 @@ def _default() -> Accelerator | None:
     device = named(os.environ.get("OFFRAMP_DEVICE", "").strip() or ("cuda" if cuda.count() else "cpu"))
     for number in settings.numbers("OMP_DEFAULT_DEVICE", 0)[:1]:
         device = numbered(number, device)
+    device = _as_openacc_asks(device)
     if device is None and policy == "mandatory":
         raise DeviceError("OMP_TARGET_OFFLOAD is 'mandatory', but the default device is the CPU")
     return device
+
+
+def _as_openacc_asks(device: Accelerator | None) -> Accelerator | None:
+    types = {"host": False, "multicore": False, "nvidia": True, "not_host": True, "default": None}
+    wants_gpu, number = settings.choice("ACC_DEVICE_TYPE", types, None), settings.numbers("ACC_DEVICE_NUM", 0)[:1]
+    if wants_gpu is False:
+        return None
+    if not (wants_gpu if device is None else number):
+        return device
+    names = offload_names(device)
+    if max(number, default=0) >= len(names):
+        raise DeviceError(
+            f"ACC_DEVICE_TYPE and ACC_DEVICE_NUM ask for GPU {max(number, default=0)}, but there are {len(names)}"
+        )
+    return numbered(max(number, default=0), device)
+
+
+def choose(name: str) -> None:
+    """Makes a device the current one. A virtual GPU keeps its options."""
+    gpu = current() or last_gpu.get(None)
+    last_gpu.set(gpu)
+    chosen.set(gpu if name == str(gpu) else named(name))
 
 
 def current() -> Accelerator | None:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from offramp.compiler import pipeline
-from offramp.compiler.ir.nodes import Motion, Movement
+from offramp.compiler.ir.nodes import Motion
 from offramp.compiler.passes.kernels import Kernel, Tuning, usual_tunings
 from offramp.compiler.passes.offload import Launch, Transfer
 from offramp.compiler.passes.windows import with_windows
@@ -89,12 +89,7 @@ class Launcher:
         if device is None:
             return
         with device.lock:
-            if request.movement is Movement.ENTER:
-                device.present.enter(mappings, keep=request.outlasts_call)
-            elif request.movement is Movement.EXIT:
-                device.present.exit(mappings, failed=bool(next(operands) & 1))
-            else:
-                device.present.update(mappings)
+            device.present.move(mappings, request.movement, request.outlasts_call, failed=bool(next(operands) & 1))
 
     def launch(self, request: Launch, address: int, size: int) -> None:
         """The operands are the `size` bytes at `address`, where the results go too."""
@@ -162,7 +157,7 @@ class Launcher:
                 device.present.exit(mappings, failed=True)
             raise
         plan = _Plan(device, mappings, copies, run)
-        if not windows and not any(motion.always for motion in request.motions):
+        if not windows and not any(motion.always or motion.uncounted for motion in request.motions):
             if len(self._plans) >= _MAX_PLANS:
                 self._plans.clear()
             self._plans[key] = plan

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from offramp.compiler.ir.nodes import Motion
+from offramp.compiler.ir.nodes import Motion, Movement
 from offramp.core import events
 from offramp.core.errors import DeviceError
 from offramp.runtime.slots import View
@@ -41,11 +41,22 @@ class Copy:
     high: int
     allocation: int
     users: int = 0
+    dynamic: int = 0  # those of its users that no region's end will undo
     kept: list[object] = field(default_factory=list)  # what holds the host's memory, for a copy that outlasts a call
     is_attached: bool = False  # the host has no original, so no mapping copies or removes it
 
     def translate(self, address: int) -> int:
         return self.allocation + self.low % _ALIGNMENT + address - self.low
+
+    def release(self, motions: Sequence[Motion]) -> None:
+        """Counts off the use that one statement's mappings end."""
+        ends_all = any(motion.delete for motion in motions)
+        if motions[0].dynamic:
+            ended = self.dynamic if ends_all else min(self.dynamic, 1)
+            self.users, self.dynamic = self.users - ended, self.dynamic - ended
+        else:
+            self.users = 0 if ends_all else self.users - 1
+            self.dynamic = min(self.dynamic, self.users)
 
     def covers(self, extent: Extent) -> bool:
         return self.low <= extent[0] and extent[1] <= self.high
@@ -85,6 +96,10 @@ class PresentTable:
                 bisect.insort(self._copies, new[-1], key=lambda copy: copy.low)
                 for edge in {low, high} - {low - low % _WORD, high - high % _WORD}:
                     self._memory.upload(new[-1].translate(edge - edge % _WORD), _ZEROS.ctypes.data, _WORD)
+            for _, section, motion in mappings:
+                if motion.zeroed and (made := self._copy_of(section)) in new:
+                    zeros = np.zeros(made.high - made.low, np.uint8)
+                    self._memory.upload(made.translate(made.low), zeros.ctypes.data, len(zeros))
             incoming = [mapping for mapping in mappings if mapping.motion.copy_in]
             for low, high in merged([section.extent for _, section, _ in incoming if self.find(section) in new]):
                 self._send(View.of_bytes(low, high))
@@ -97,6 +112,7 @@ class PresentTable:
             raise
         for copy in {self._copy_of(mapping.section) for mapping in mappings}:
             copy.users += 1
+            copy.dynamic += keep
         for mapping in mappings if keep else ():
             kept = self._copy_of(mapping.section).kept
             kept += [] if kept else [mapping.array.hold()]
@@ -106,7 +122,7 @@ class PresentTable:
         pairs = [(mapping, copy) for mapping in self._movable(mappings) if (copy := self._found_for(mapping))]
         copies = {copy for _, copy in pairs}
         for copy in copies:
-            copy.users = 0 if any(mapping.motion.delete for mapping, own in pairs if own is copy) else copy.users - 1
+            copy.release([mapping.motion for mapping, own in pairs if own is copy])
         try:
             for (_, section, motion), copy in pairs:
                 is_due = (motion.always or not copy.users) and motion.copy_out and (motion.copy_in or not failed)
@@ -116,6 +132,14 @@ class PresentTable:
             for copy in copies:
                 if not copy.users:
                     self._remove(copy)
+
+    def move(self, mappings: Sequence[Mapping], movement: Movement, outlasts_call: bool, failed: bool = False) -> None:
+        if movement is Movement.ENTER:
+            self.enter(mappings, keep=outlasts_call)
+        elif movement is Movement.EXIT:
+            self.exit(mappings, failed)
+        else:
+            self.update(mappings)
 
     def update(self, mappings: Sequence[Mapping]) -> None:
         for mapping in self._movable(mappings):
@@ -160,7 +184,7 @@ class PresentTable:
 
     def _movable(self, mappings: Sequence[Mapping]) -> list[Mapping]:
         found = ((mapping, self.find(mapping.section)) for mapping in mappings if mapping.section.size)
-        return [mapping for mapping, copy in found if not (copy and copy.is_attached)]
+        return [mapping for mapping, copy in found if not (mapping.motion.uncounted or (copy and copy.is_attached))]
 
     def fetch(self, source: View, destination: View) -> None:
         """Copies a present array's elements to host memory of the same layout, and leaves what lies between them."""
@@ -205,7 +229,7 @@ class PresentTable:
             raise DeviceError(f"'{motion.name}' is on another device: use that one, or move it with to_device")
         if not copy and motion.present:
             raise DeviceError(
-                f"'{motion.name}' must be present on the device, but is not: map it in a 'target data' first"
+                f"'{motion.name}' must be present on the device, but is not: put it there first, as 'enter data' does"
             )
         return copy is not None
 

@@ -32,7 +32,7 @@ _CONSTRUCTS = {
     "teams": ConstructRow(
         BLOCK,
         f"num_teams thread_limit ompx_bare if default shared reduction {_PRIVATE}",
-        combines_with="distribute loop",
+        combines_with="distribute loop workdistribute",
         only_inside="target -",
     ),
     "distribute": ConstructRow(
@@ -40,6 +40,9 @@ _CONSTRUCTS = {
         f"collapse dist_schedule lastprivate order {_PRIVATE}",
         combines_with="parallel simd",
         only_inside="teams -",
+    ),
+    "workdistribute": ConstructRow(
+        BLOCK, note="From OpenMP 6.0. It spreads array statements, and is all that its `teams` holds."
     ),
     "parallel": ConstructRow(
         BLOCK,
@@ -211,7 +214,6 @@ _REFUSED_CONSTRUCTS = {
     "interop": "there are no foreign runtimes to share a queue with",
     "error": "use 'raise' or 'assert'",
     "begin declare target": "drop it: every @jit function can run on a device",
-    "workdistribute": "write the array statement as a loop under 'distribute parallel for'",
 }
 _REFUSED_CLAUSES = {
     "is_device_ptr, has_device_addr, use_device_ptr, use_device_addr": _NO_POINTERS,
@@ -237,6 +239,7 @@ TABLE = Table(
     _CLAUSES,
     refusing(_REFUSED_CONSTRUCTS),
     refusing(_REFUSED_CLAUSES),
+    fullest="target teams distribute parallel for simd",
     exclusive_clauses=(
         "read write update",
         "read capture",

@@ -29,9 +29,27 @@ def parse(standard: Standard, text: str) -> Directive:
         raise DirectiveError(f"this directive is longer than {MAX_LENGTH} characters", "", "shorten it")
     table, words = TABLES[standard], list(_words(text))
     constructs, own_text = _take_constructs(standard, words)
-    directive = Directive(standard, constructs, tuple(_clause(table, constructs, *word) for word in words), own_text)
+    clauses = [_clause(table, constructs, *word) for word in words]
+    if opening := table.constructs[constructs[-1]].opens_with:
+        clauses.insert(0, _read_clause(table.clauses[opening], constructs, opening, own_text))
+    directive = Directive(standard, constructs, _for_our_device(clauses), (own_text or "").strip())
     _check_clauses_agree(table, directive)
     return directive
+
+
+def _for_our_device(clauses: list[Clause]) -> tuple[Clause, ...]:
+    """The clauses after a `device_type` that names ours, or else after one with a star, replace those before any."""
+    general: list[Clause] = []
+    by_type: dict[str, list[Clause]] = {}
+    current = general
+    for clause in clauses:
+        if clause.name == "device_type":
+            current = []
+            by_type |= dict.fromkeys(clause.flags, current)
+        else:
+            current.append(clause)
+    ours = by_type.get("nvidia", by_type.get("*", []))
+    return (*(clause for clause in general if all(clause.name != own.name for own in ours)), *ours)
 
 
 def _words(text: str) -> Iterator[Word]:
@@ -62,7 +80,7 @@ def _allowed_clauses(table: Table, constructs: tuple[str, ...]) -> list[str]:
     return sorted(allowed)
 
 
-def _take_constructs(standard: Standard, words: list[Word]) -> tuple[tuple[str, ...], str]:
+def _take_constructs(standard: Standard, words: list[Word]) -> tuple[tuple[str, ...], str | None]:
     table = TABLES[standard]
     known = [*table.constructs, *table.refused_constructs]
     constructs: tuple[str, ...] = ()
@@ -78,28 +96,37 @@ def _take_constructs(standard: Standard, words: list[Word]) -> tuple[tuple[str, 
             )
         if constructs and name not in table.constructs[constructs[-1]].combines_with.split():
             cause = f"'{name}' cannot follow '{constructs[-1]}' in one directive"
-            raise DirectiveError(cause, name, "the full order is 'target teams distribute parallel for simd'")
+            raise DirectiveError(cause, name, f"the full order is '{table.fullest}'")
         *_, text = (words.pop(0)[1] for _ in name.split())
-        if text is not None and not table.constructs[name].takes_text:
+        if text is not None and not (table.constructs[name].takes_text or table.constructs[name].opens_with):
             raise DirectiveError(f"'{name}' takes no arguments", name, "put them in a clause")
         constructs += (name,)
     if not constructs:
         word = words[0][0] if words else ""
-        fix = did_you_mean(word, known, "begin with a construct, such as 'parallel for'")
+        fix = did_you_mean(word, known, "begin with a construct, such as 'parallel'")
         raise DirectiveError(f"'{word}' is not an {standard.name} construct", word, fix)
     if "distribute" in constructs and "parallel" in constructs and "for" not in constructs:
         raise DirectiveError("'distribute parallel' must go on with 'for'", "parallel", "add 'for'")
-    return constructs, (text or "").strip()
+    return constructs, text
 
 
 def _clause(table: Table, constructs: tuple[str, ...], name: str, text: str | None) -> Clause:
+    name = table.aliases.get(f"{constructs[0]} {name}") or table.aliases.get(name, name)
     if name not in _allowed_clauses(table, constructs):
         raise _unknown_clause(table, constructs, name)
-    row = table.clauses[name]
-    if (row.takes is Takes.NOTHING) != (text is None):
+    return _read_clause(table.clauses[name], constructs, name, text)
+
+
+def _read_clause(row: ClauseRow, constructs: tuple[str, ...], name: str, text: str | None) -> Clause:
+    if (row.takes is Takes.NOTHING) != (text is None) and not row.is_optional:
         raise _malformed(name, row)
     if text is None:
         return Clause(name)
+    if row.takes is Takes.KEYWORDS:
+        keywords = [word.strip().lower() for word in text.split(",")]
+        for word in keywords:
+            _require_one_of(name, word, row.keywords)
+        return Clause(name, flags=frozenset(keywords))
     head, rest = _split_at_colon(text)
     if rest is not None and row.has_suffix:
         return Clause(
@@ -164,10 +191,12 @@ def _modifiers(name: str, row: ClauseRow, head: str) -> tuple[str, frozenset[str
 
 def _arguments(name: str, row: ClauseRow, text: str) -> tuple[ast.expr, ...]:
     unreadable = DirectiveError(f"cannot read {text.strip()!r} in '{name}'", name, f"write it as in {row.example}")
+    if name == "initializer":
+        text = re.sub(r"^ *omp_priv *=", "", text)
+    elif name in ("tile", "gang"):  # a star leaves a size to us
+        text = ",".join("..." if part.strip() == "*" else part for part in text.split(","))
     try:
-        listing = ast.parse(
-            f"[{re.sub(r'^ *omp_priv *=', '', text) if name == 'initializer' else text}\n]", mode="eval"
-        ).body
+        listing = ast.parse(f"[{text}\n]", mode="eval").body
     except (SyntaxError, ValueError, MemoryError):
         raise unreadable from None
     items = listing.elts if isinstance(listing, ast.List) else []

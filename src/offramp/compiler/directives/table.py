@@ -1,6 +1,7 @@
 """The shape of a standard's table. Parsing, validation, spelling hints and the reference all come from its rows."""
 
 import enum
+from collections.abc import Mapping
 from typing import NamedTuple
 
 
@@ -10,6 +11,7 @@ class Takes(enum.Enum):
     NOTHING = enum.auto()
     EXPRESSION = enum.auto()
     KEYWORD = enum.auto()  # one of its `keywords`, and perhaps an expression after a comma
+    KEYWORDS = enum.auto()  # any of them
     VARIABLES = enum.auto()
     SECTIONS = enum.auto()  # variables, or parts of arrays
 
@@ -32,6 +34,7 @@ class ClauseRow(NamedTuple):
     needs_modifier: bool = False
     has_suffix: bool = False  # an expression may follow the list, after a colon
     is_hint: bool = False  # it is checked, but changes no result
+    is_optional: bool = False  # it may stand without its brackets
 
 
 class ConstructRow(NamedTuple):
@@ -42,6 +45,7 @@ class ConstructRow(NamedTuple):
     only_inside: str = ""  # if given, the constructs that may directly enclose it; "-" stands for none
     never_inside: str = ""  # constructs that may not directly enclose it
     takes_text: bool = False  # in brackets after its name
+    opens_with: str = ""  # the clause that such brackets are read as
     needs_one_of: str = ""  # clauses
     is_conditional: bool = False  # a thread that meets it may not run its body
     is_hint: bool = False
@@ -52,7 +56,9 @@ class Table(NamedTuple):
     clauses: dict[str, ClauseRow]
     refused_constructs: dict[str, str]  # with what to do instead
     refused_clauses: dict[str, str]
+    fullest: str  # the longest combination of constructs
     exclusive_clauses: tuple[str, ...] = ()  # at most one of each group
+    aliases: Mapping[str, str] = {}  # other names for clauses; one that holds for one construct begins with that
 
 
 def refusing(reasons: dict[str, str]) -> dict[str, str]:

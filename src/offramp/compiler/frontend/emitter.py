@@ -45,6 +45,7 @@ class Emitter(Builder):
         self.options = options
         self.magnitudes: dict[Expr, Expr] = {}  # the complex number that each of these temporaries is the abs of
         self.uses_global_heap = False  # for the arrays that a kernel makes here
+        self.reorders_sums = False  # of whole arrays, so that threads can share them
         self.wants_fastmath = fastmath  # what the user's function asked for, even inside the library
 
     @property

@@ -117,6 +117,7 @@ class NameLiveness:
             needed |= live.difference(directive.variables("copyprivate"))
         needed = needed.difference(private)
         kept = {*hidden, *(name for name, kind in directive.variables("map").items() if kind in ("to", "alloc"))}
+        kept.update(directive.variables("copyin", "create"))
         # A clause may name a variable that the region is the first to assign.
         named = self._clause_reads(directive) - assigned_names(statement).intersection(directive.listed)
         return needed.union(live & kept, copied, partials, named, read_names(*statement.items))

@@ -8,7 +8,7 @@ from offramp.compiler.ir import walk
 from offramp.compiler.ir.primitives import EFFECTS
 from offramp.compiler.ir.values import Expr, Op
 
-CONSTRUCTS = (ir.Region, ir.Spread, ir.Reduce, ir.Privatize, ir.Barrier, ir.Data)
+CONSTRUCTS = (ir.Region, ir.Spread, ir.Reduce, ir.Privatize, ir.Barrier, ir.Data, ir.Queued)
 _FALLIBLE = (ir.Check, ir.Index, ir.Callback, ir.Exclusive, ir.Atomic, ir.Task, ir.Sharing, *CONSTRUCTS)
 _PURE = (ir.Assign, ir.If, ir.Block, ir.Exit, ir.Loop, ir.For, ir.Call)
 

@@ -25,6 +25,23 @@ class Level(enum.Flag):
     THREAD = enum.auto()
     LANE = enum.auto()
 
+    @property
+    def members(self) -> list["Level"]:
+        return [level for level in Level if level in self]
+
+    @property
+    def finer(self) -> "Level":
+        """The levels below all of these."""
+        return Level(sum(level.value for level in Level if level.value > self.value))
+
+    @property
+    def coarser(self) -> "Level":
+        """The levels above all of these."""
+        return Level(sum(level.value for level in Level if all(level.value < own.value for own in self.members)))
+
+
+NO_LEVELS = Level(0)
+
 
 class Needs(enum.Flag):
     """What a region's threads use of the runtime, beyond their numbers and a barrier."""
@@ -256,6 +273,7 @@ class For(Statement):
     max_lanes: int = 0  # if the user limits that
     is_fallback: bool = False  # runs only where a faster copy cannot, so is not worth optimising
     polls_every: int = 0  # as for a `Loop`
+    is_sequential: bool = False  # the user wants no threads found for it
     READS = ("start", "stop", "step", "independent")
     WRITES = ("counter",)
     BODIES = ("body",)
@@ -276,8 +294,28 @@ class Region(Statement):
     trusted: tuple[Expr, ...] = ()  # on the user's word, these are free of races
     binding: int = 0  # a `layouts.Binding`, or 0 for the default
     needs: Needs = Needs.NOTHING
-    READS = ("count", "limit", "trusted")
+    lanes: Expr | None = None  # of each thread, if it starts regions of lanes on a GPU
+    takes_word: bool = True  # its directive has a clause that adds to `trusted`
+    READS: ClassVar[tuple[str, ...]] = ("count", "limit", "trusted", "lanes")
     BODIES = ("body",)
+
+
+@dataclass(eq=False, slots=True)
+class Proposal(Region):
+    """A loop whose levels are not settled yet. The body is a `Spread`, with what prepares and ends it in each thread.
+
+    The loop's accumulators are still the totals themselves. With no body, it marks a routine that needs `asked`.
+    """
+
+    takes_word: bool = False
+    asked: Level = NO_LEVELS
+    allowed: Level = ~NO_LEVELS
+    gangs: Expr | None = None
+    team_chunk: Expr | None = None
+    gang_dimension: int = 1
+    is_claimed: bool = False  # to be independent; otherwise that must be proved
+    is_implicit: bool = False  # it has no directive
+    READS = (*Region.READS, "gangs", "team_chunk")
 
 
 @dataclass(eq=False, slots=True)
@@ -297,6 +335,7 @@ class Spread(Statement):
     team_chunk: Expr | None = None  # 0 gives each team one stretch; None leaves it to the target
     ends_together: bool = False  # every thread finishes the loop, and none goes on before all have
     max_lanes: int = 0
+    is_proved: bool = False  # `in_order` already covers every way in which iterations could meet
     READS = ("starts", "stops", "in_order", "chunk", "team_chunk")
     WRITES = ("counters",)
     BODIES = ("body",)
@@ -398,6 +437,9 @@ class Motion(NamedTuple):
     present: bool = False  # it is an error if it is not
     delete: bool = False  # whatever other uses it has
     implicit: bool = False  # no clause names it, so any part of it that is present will do
+    dynamic: bool = False  # it undoes only what was entered to outlast its statement, and never a region's mapping
+    zeroed: bool = False  # a new copy starts as zeros
+    uncounted: bool = False  # it is used if it is present, and is otherwise left alone
 
 
 @dataclass(eq=False, slots=True)
@@ -410,7 +452,7 @@ class Data(Statement):
     motions: tuple[Motion, ...]
     device: Expr | None = None
     condition: Expr | None = None
-    READS = ("arrays", "sections", "device", "condition")
+    READS: ClassVar[tuple[str, ...]] = ("arrays", "sections", "device", "condition")
     BODIES = ("body",)
 
 
@@ -419,6 +461,42 @@ class Offload(Data):
     """Runs the body on the device. Of the variables that it assigns, only those `returned` come back."""
 
     returned: tuple[Var, ...] = ()
+
+
+class Style(enum.Enum):
+    """Which of a `Compute`'s loops run in parallel."""
+
+    SERIAL = enum.auto()
+    AS_CLAIMED = enum.auto()
+    AS_PROVED = enum.auto()  # those too that have no directive
+    OF_ARRAYS = enum.auto()  # likewise, and its directive may stand where threads have started
+
+    @property
+    def proves(self) -> bool:
+        return self in (Style.AS_PROVED, Style.OF_ARRAYS)
+
+
+@dataclass(eq=False, slots=True)
+class Compute(Offload):
+    """Serial code for a device, which `passes.compute` makes into regions and kernels."""
+
+    style: Style = Style.SERIAL
+    gangs: Expr | None = None
+    workers: Expr | None = None
+    lanes: Expr | None = None
+    needs_present: bool = False  # the arrays that no clause names
+    READS = (*Offload.READS, "gangs", "workers", "lanes")
+
+
+@dataclass(eq=False, slots=True)
+class Queued(Statement):
+    """The body runs after the work in the `awaited` queues. Given a `queue`, it joins that, and the host goes on."""
+
+    body: Body
+    queue: Expr | None
+    awaited: tuple[Expr, ...] = ()
+    READS = ("queue", "awaited")
+    BODIES = ("body",)
 
 
 class Movement(enum.Enum):

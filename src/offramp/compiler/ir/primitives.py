@@ -171,6 +171,13 @@ _EFFECTS = [
         result=BOOL,
         parameters=(BOOL,),
     ),
+    Effect(
+        "named_barrier",
+        gpu="call i1 @llvm.nvvm.barrier.cta.red.or.aligned.count({a}, {b}, {c})",
+        result=BOOL,
+        parameters=(INT32, INT32, BOOL),
+    ),
+    Effect("warp_vote", gpu="call i1 @llvm.nvvm.vote.any.sync({a}, {b})", result=BOOL, parameters=(INT32, BOOL)),
     Effect("warp_barrier", gpu="call void @llvm.nvvm.bar.warp.sync({a})", parameters=(INT32,)),
     Effect(
         "shuffle_xor",

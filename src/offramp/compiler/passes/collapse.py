@@ -77,7 +77,7 @@ def _with_lone_threads(body: ir.Body) -> ir.Body:
 def _deeper(nest: Nest, slots: tuple[Var, ...]) -> Nest | None:
     """The nest with one more loop in it."""
     outer = nest.loop
-    if not (outer.claimed and outer.body):
+    if not (outer.claimed and outer.body) or outer.is_proved:  # a proof allows overlaps that an inner loop may not
         return None
     *before, inner = outer.body
     if not (isinstance(inner, ir.For | ir.Spread) and 0 < len(ranges(inner)) <= MAX_DEPTH - len(outer.counters)):

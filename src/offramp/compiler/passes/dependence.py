@@ -25,7 +25,8 @@ class Access(NamedTuple):
     def bytes(self) -> range:
         """Those of the element that it touches."""
         statement = self.step.original
-        assert isinstance(statement, ir.Load | ir.Store)
+        if not isinstance(statement, ir.Load | ir.Store):
+            return range(self.array.scalar.size)
         value, start = statement.target if isinstance(statement, ir.Load) else statement.value, statement.part or 0
         return range(start, start + value.scalar.size)
 
@@ -75,11 +76,11 @@ def separation(first: Access, second: Access, loop: Range, trace: Trace) -> Expr
     """A condition under which accesses to one array meet only within an iteration. No index may wrap."""
     condition: Expr = FALSE
     for one, other in zip(first.indices, second.indices, strict=True):
-        condition |= _axis_separation(one, other, loop, trace)
+        condition |= axis_separation(one, other, loop, trace)
     return condition
 
 
-def _axis_separation(one: Polynomial, other: Polynomial, loop: Range, trace: Trace) -> Expr:
+def axis_separation(one: Polynomial, other: Polynomial, loop: Range, trace: Trace) -> Expr:
     lines = one.split(loop.counter), other.split(loop.counter)
     if not (lines[0] and lines[1] and trace.is_invariant((one.variables | other.variables) - {loop.counter})):
         return FALSE

@@ -100,6 +100,13 @@ def _proved(loop: ir.For, found: list[Access], trace: Trace) -> Callable[[Emitte
     whole = Range(loop.counter, loop.start, loop.stop)
     if not all(isinstance(store.destination.type, Array) for store in walk.find(loop.body, ir.Store)):
         return "it assigns a shared variable"
+    return apartness(found, trace, lambda write, other: separation(write, other, whole, trace))
+
+
+def apartness(
+    found: list[Access], trace: Trace, separated: Callable[[Access, Access], Expr]
+) -> Callable[[Emitter], Expr] | str:
+    """A test that no iteration writes what another uses. `separated` gives the condition for two uses of one array."""
     pairs = list(itertools.islice(conflicting(found), MAX_PAIRS + 1))
     if len(pairs) > MAX_PAIRS:
         return "it has too many array accesses to compare"
@@ -112,7 +119,7 @@ def _proved(loop: ir.For, found: list[Access], trace: Trace) -> Callable[[Emitte
             other.array.array.ndim,
             other.array.scalar.size,
         )
-        apart = separation(write, other, whole, trace) if is_alike else FALSE
+        apart = separated(write, other) if is_alike else FALSE
         if write.array != other.array:
             apart_if_same.setdefault((write.array, other.array), []).append(apart)
         elif apart == FALSE:

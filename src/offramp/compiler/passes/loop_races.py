@@ -30,7 +30,7 @@ class LoopCheck:
         usual = walk.rewrite(loop.body, lambda part: part.otherwise if isinstance(part, ir.If) and part.rare else None)
         self.loops, self.body, self.trace = ranges(loop), usual, Trace(usual, loop.counters)
         self.is_orphaned = not enclosing and loop.levels != ir.Level.LANE  # so each thread may have its own arrays
-        self.exposed = exposed
+        self.exposed, self.takes_word = exposed, all(region.takes_word for region in enclosing)
         scope = enclosing[-1].body if enclosing else loop.body
         trusted = {array for region in enclosing for array in region.trusted}
         self.exempt = trusted.union(walk.assigned(scope))
@@ -57,7 +57,10 @@ class LoopCheck:
                 assert isinstance(write.array, Var)
                 name = write.array.name
                 cause, fix = mistake
-                fix += f"; or add 'shared({name})', if you know that it is safe"
+                if self.takes_word:
+                    fix += f"; or add 'shared({name})', if you know that it is safe"
+                else:
+                    fix += "; or add 'seq'" if mistake is _DEPENDENCE else "; or use 'atomic'"
                 raise CompileError(cause.format(name), write.step.original.span, fix.replace("{}", name))
 
     def _depends_on(self, variables: frozenset[Var], sources: set[Var]) -> bool:

@@ -78,6 +78,8 @@ def serialized(body: ir.Body, allowed: Level | None) -> ir.Body:
         match statement:
             case ir.Region(level) if level == allowed:
                 result.append(replace(statement, body=serialized(statement.body, None)))
+            case ir.Region(Level.LANE):  # there is one only where its thread has lanes to start
+                result.append(statement)
             case ir.Region(level):
                 result += _as_lone_member(serialized(without_level(statement.body, level), allowed), level)
             case ir.Call(_, function) if allowed and starts_threads([statement]):

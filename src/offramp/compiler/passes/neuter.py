@@ -10,6 +10,7 @@ All threads go through those together. Between them lie *runs* of ordinary code:
 A thread that fails in a run goes on to a barrier, where all learn of it and leave together.
 """
 
+import abc
 import itertools
 from collections.abc import Callable
 from dataclasses import replace
@@ -47,14 +48,14 @@ class Threads(NamedTuple):
     stride: int  # below sm_70, threads that wait for each other need a warp each
 
 
-class _Mode(NamedTuple):
+class Mode(NamedTuple):
     active: Expr  # which threads do the runs
     is_serial: bool
 
 
 def neuter(function: ir.Function, resources: Resources, threads: Threads) -> ir.Body:
-    neuterer = _Neuterer(Liveness(function.body, frozenset(function.results)), resources, threads)
-    neuterer.body(function.body, _Mode(neuterer.is_first, is_serial=True), is_last=not function.is_team_form)
+    neuterer = _Block(Liveness(function.body, frozenset(function.results)), resources, threads)
+    neuterer.body(function.body, Mode(neuterer.is_first, is_serial=True), is_last=not function.is_team_form)
     return neuterer.emit.body
 
 
@@ -71,15 +72,31 @@ def _is_structural(statement: ir.Statement) -> bool:
     return is_cell or _is_collective(statement) or bool(walk.escapes([statement]))
 
 
-class _Neuterer:
-    def __init__(self, liveness: Liveness, resources: Resources, threads: Threads) -> None:
-        self.emit, self.liveness, self.resources, self.threads = library_emitter(), liveness, resources, threads
-        self.lane = self.emit.variable(convert(self.emit.intrinsic("thread_index", INT32), INT))
-        self.is_first = self.emit.variable(self.lane.equals(0))
-        self._copies: dict[Expr, tuple[Expr, Expr]] = {}
+class Neuterer(abc.ABC):
+    """For a group of threads that go through serial code together: a block, or a worker of `passes.workers`."""
+
+    def __init__(self, liveness: Liveness) -> None:
+        self.emit, self.liveness = library_emitter(), liveness
+        self.lane: Expr = self.emit.variable(convert(self.emit.intrinsic("thread_index", INT32), INT))
+        self.is_first: Expr = self.emit.variable(self.lane.equals(0))
         self._last_barrier: ir.Statement | None = None
 
-    def body(self, body: ir.Body, mode: _Mode, is_last: bool = False) -> None:
+    @abc.abstractmethod
+    def _any_member(self, vote: Expr) -> Expr:
+        """A barrier, which also tells whether any thread voted true."""
+
+    @abc.abstractmethod
+    def _broadcast(self, variables: list[Var]) -> None:
+        """Gives every thread the values that the first has."""
+
+    @abc.abstractmethod
+    def _parallel(self, region: ir.Region, is_last: bool) -> None: ...
+
+    @abc.abstractmethod
+    def _combined(self, reduce: ir.Reduce, value: Expr) -> tuple[Expr, Expr]:
+        """All threads' values as one, and whether this thread is the one that has it."""
+
+    def body(self, body: ir.Body, mode: Mode, is_last: bool = False) -> None:
         """`is_last` says that the kernel ends with this body, so that no thread will wait for another after it."""
         groups = [(is_structural, list(group)) for is_structural, group in itertools.groupby(body, _is_structural)]
         for is_structural, group in groups:
@@ -90,7 +107,7 @@ class _Neuterer:
                 self.emit.span = statement.span
                 self._structural(statement, mode, ends and statement is group[-1])
 
-    def _nested(self, body: ir.Body, mode: _Mode, is_last: bool = False) -> ir.Body:
+    def _nested(self, body: ir.Body, mode: Mode, is_last: bool = False) -> ir.Body:
         with self.emit.into([]) as statements:
             self.body(body, mode, is_last)
         return statements
@@ -99,11 +116,11 @@ class _Neuterer:
         emit = self.emit
         if failed == FALSE and emit.body and emit.body[-1] is self._last_barrier:
             return
-        anyone = emit.compute(block.any_thread, failed)
+        anyone = self._any_member(failed)
         emit.check(TRUE if failed == FALSE else ~anyone, None)
         self._last_barrier = emit.body[-1]
 
-    def _run(self, run: ir.Body, mode: _Mode, is_last: bool) -> None:
+    def _run(self, run: ir.Body, mode: Mode, is_last: bool) -> None:
         emit = self.emit
         emit.span = run[0].span
         if mode.is_serial and not any(map(effects.changes_memory, walk.statements(run))):
@@ -130,20 +147,21 @@ class _Neuterer:
             live = self.liveness.after.get(run[-1], frozenset())
             self._broadcast([variable for variable in walk.assigned(run) if variable in live])
 
-    def _broadcast(self, variables: list[Var]) -> None:
-        """Gives every thread the values that thread 0 has."""
-        if variables:
-            slots = self.emit.intrinsic("team_memory", POINTER, detail=8 * slot_count(variables))
-            with self.emit.when(self.is_first):
-                self.emit.store_slots(slots, variables)
-            self._barrier()
-            self.emit.load_slots(slots, variables)
-            self._barrier()  # the next broadcast from here must not overtake these loads
+    def _through_memory(self, variables: list[Var], slots: Expr) -> None:
+        with self.emit.when(self.is_first):
+            self.emit.store_slots(slots, variables)
+        self._barrier()
+        self.emit.load_slots(slots, variables)
+        self._barrier()  # the next broadcast from here must not overtake these loads
 
-    def _structural(self, statement: ir.Statement, mode: _Mode, is_last: bool) -> None:
-        emit = self.emit
+    def _follow(self, statement: ir.Statement, mode: Mode) -> None:
+        """Idle threads must take the same path."""
         if not mode.is_serial and mode.active != TRUE and not isinstance(statement, ir.Reduce):
-            self._broadcast(walk.in_order_of_use(walk.uses(statement), [statement]))  # idle threads must follow too
+            self._broadcast(walk.in_order_of_use(walk.uses(statement), [statement]))
+
+    def _structural(self, statement: ir.Statement, mode: Mode, is_last: bool) -> None:
+        emit = self.emit
+        self._follow(statement, mode)
         match statement:
             case ir.Region(Level.TEAM, inner):
                 self.body(inner, mode, is_last)
@@ -155,14 +173,8 @@ class _Neuterer:
             case ir.Barrier():
                 if not (mode.is_serial or is_last):
                     self._barrier()
-            case ir.Privatize(partial, total, how):
-                self._copies[partial] = total, convert(self.resources.copies(statement), Pointer(native.Address))
-                emit.assign(
-                    partial,
-                    convert(emit.compute(block.own_copy, total, Static(how), self._copies[partial][1]), partial.type),
-                )
-            case ir.Reduce(_, _, partial):
-                (self._reduce_array if isinstance(partial.type, Array) else self._reduce_scalar)(statement, mode)
+            case ir.Reduce():
+                self._reduce(statement, mode)
                 if not is_last:
                     self._barrier()
             case ir.Block(label, inner):
@@ -175,6 +187,40 @@ class _Neuterer:
                 ends = is_last and isinstance(statement, ir.If)
                 emit.emit(walk.map_bodies(statement, lambda inner: self._nested(inner, mode, ends)))
 
+    def _reduce(self, reduce: ir.Reduce, mode: Mode) -> None:
+        partial = reduce.partial
+        assert isinstance(partial, Var)
+        own = convert(select(mode.active, partial, identity(reduce.operator, partial.type)), partial.scalar.strong)
+        value, has_result = self._combined(reduce, own)
+        with self.emit.when(has_result):
+            self.emit.assign(partial, value)
+            self.emit.emit(*reduce.body)
+
+
+class _Block(Neuterer):
+    def __init__(self, liveness: Liveness, resources: Resources, threads: Threads) -> None:
+        super().__init__(liveness)
+        self.resources, self.threads = resources, threads
+        self._copies: dict[Expr, tuple[Expr, Expr]] = {}
+
+    def _any_member(self, vote: Expr) -> Expr:
+        return self.emit.compute(block.any_thread, vote)
+
+    def _broadcast(self, variables: list[Var]) -> None:
+        if variables:
+            slots = self.emit.intrinsic("team_memory", POINTER, detail=8 * slot_count(variables))
+            self._through_memory(variables, slots)
+
+    def _structural(self, statement: ir.Statement, mode: Mode, is_last: bool) -> None:
+        if not isinstance(statement, ir.Privatize):
+            super()._structural(statement, mode, is_last)
+            return
+        partial, total = statement.target, statement.total
+        self._follow(statement, mode)
+        self._copies[partial] = total, convert(self.resources.copies(statement), Pointer(native.Address))
+        own = self.emit.compute(block.own_copy, total, Static(statement.operator), self._copies[partial][1])
+        self.emit.assign(partial, convert(own, partial.type))
+
     def _parallel(self, region: ir.Region, is_last: bool) -> None:
         emit, stride = self.emit, self.threads.stride
         size = emit.compute(block.threads_for, convert(region.count or ZERO, INT))
@@ -186,7 +232,7 @@ class _Neuterer:
         active = (
             TRUE if self.threads.fill_block else emit.variable((number < size) & (self.lane & (stride - 1)).equals(0))
         )
-        self.body(region.body, _Mode(active, is_serial=False), is_last)
+        self.body(region.body, Mode(active, is_serial=False), is_last)
         if not is_last:
             self._barrier()
             emit.call(block.leave, outer)
@@ -194,22 +240,20 @@ class _Neuterer:
     def _counter(self) -> Expr:
         return convert(self.resources.counter(), Pointer(native.Pointer[int]))
 
-    def _reduce_scalar(self, reduce: ir.Reduce, mode: _Mode) -> None:
-        emit, partial, how = self.emit, reduce.partial, Static(reduce.operator)
-        assert isinstance(partial, Var)
-        pointer = Static(pointer_to(partial.scalar))
-        has_result: Expr = self.is_first
-        value = convert(select(mode.active, partial, identity(reduce.operator, partial.type)), partial.scalar.strong)
+    def _combined(self, reduce: ir.Reduce, value: Expr) -> tuple[Expr, Expr]:
+        emit, how, pointer = self.emit, Static(reduce.operator), Static(pointer_to(value.scalar))
+        has_result = self.is_first
         if Level.THREAD in reduce.levels:
             value = emit.compute(block.reduce_block, value, how, pointer)
         if Level.TEAM in reduce.levels:
             slots = convert(self.resources.team_slots(), Pointer(native.Address))
             value, has_result = leaves(emit.call(block.reduce_grid, value, how, pointer, slots, self._counter()))
-        with emit.when(has_result):
-            emit.assign(partial, value)
-            emit.emit(*reduce.body)
+        return value, has_result
 
-    def _reduce_array(self, reduce: ir.Reduce, _: _Mode) -> None:
+    def _reduce(self, reduce: ir.Reduce, mode: Mode) -> None:
+        if not isinstance(reduce.partial.type, Array):
+            super()._reduce(reduce, mode)
+            return
         total, copies = self._copies[reduce.partial]
         counter = self._counter() if Level.TEAM in reduce.levels else Static(None)
         self.emit.call(

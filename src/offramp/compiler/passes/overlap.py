@@ -13,7 +13,7 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import all_of, trip_count
 from offramp.compiler.ir.liveness import inputs
-from offramp.compiler.ir.values import FALSE, Expr, Var
+from offramp.compiler.ir.values import FALSE, TRUE, Expr, Var
 from offramp.compiler.passes.dependence import Access, accesses, conflicting, constant_distance, distinct
 from offramp.compiler.passes.footprints import footprint, memory_of, roots
 from offramp.compiler.passes.trace import Trace, ranges
@@ -55,6 +55,9 @@ class _Construct:
         return [self._loop(statement)] if isinstance(statement, ir.Spread) else None
 
     def _loop(self, loop: ir.Spread) -> ir.Spread:
+        if loop.is_proved:
+            self.are_apart[loop] = TRUE
+            return loop
         trace = Trace(loop.body, loop.counters)
         found = distinct(accesses(trace))
         touched, own = footprint(loop.body), set(inputs(loop.body))
@@ -70,7 +73,7 @@ class _Construct:
             for other in arrays[position + 1 :]:
                 hazards += self._hazards(array, other, is_all_seen and _keep_in_step(array, other, found, trace))
         far = [_far_dependence(loop, write, other, trace) for write, other in conflicting(found)]
-        result = replace(loop, in_order=~_none_of(far + hazards))
+        result = replace(loop, in_order=~_none_of([loop.in_order, *far, *hazards]))
         self.are_apart[result] = _none_of(hazards)
         return result
 

@@ -32,7 +32,7 @@ def check_races(body: ir.Body, enclosing: tuple[ir.Region, ...] = ()) -> None:
                 case [ir.Spread(max_lanes=safe_length) as loop] if safe_length:  # the user vouches for its distances
                     check_races(loop.body, enclosing)
                     continue
-        if isinstance(statement, ir.Spread):
+        if isinstance(statement, ir.Spread) and not statement.is_proved:
             exposed = () if _sets_locks(statement.body) else _unsynchronised(statement.body, ir.Level(0))
             LoopCheck(statement, enclosing, set(exposed)).run()
         for inner in walk.bodies(statement):
@@ -101,7 +101,8 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
         return  # a flag
 
     def refuse(culprit: ir.Statement, mistake: str, clause: str) -> CompileError:
-        fix = f"add '{clause}'; or 'shared({name})', if you know that it is safe"
+        otherwise = f"'shared({name})', if you know that it is safe" if region.takes_word else "use 'atomic'"
+        fix = f"add '{clause}'; or {otherwise}"
         return CompileError(f"'{name}' is shared, and {mistake}", culprit.span, fix)
 
     from_itself = derived(region.body, lambda statement: False, [variable])
@@ -115,7 +116,8 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
         ):
             if is_reduced:
                 cause = f"'{name}' is shared, and every thread sets it while others reduce into it"
-                raise CompileError(cause, written.span, "set it under 'single', or before the region")
+                fix = "set it under 'single', or before the region" if region.takes_word else "set it before the loop"
+                raise CompileError(cause, written.span, fix)
             raise refuse(written, "several threads use it as a temporary", f"private({name})")
         written = statement if statement in writes else None if isinstance(statement, ir.Barrier) else written
     for loop in walk.find(region.body, ir.Spread):

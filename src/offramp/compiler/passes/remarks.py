@@ -30,6 +30,8 @@ def describe_sharing(function: ir.Function, remarks: Remarks) -> None:
         if isinstance(region, ir.Region):
             reduces = [part for part in region.body if isinstance(part, ir.Reduce)]
             partials = {reduce.partial.name: reduce.operator for reduce in reduces if isinstance(reduce.partial, Var)}
+            for loop in (part for part in region.body if isinstance(part, ir.Spread)):
+                partials |= {variable.name: operator for variable, operator in loop.accumulators}
             assigned = (variable for variable in walk.assigned(region.body) if variable not in region.shared)
             shared = [variable.name for variable in (*inputs(region.body), *region.shared)]
             groups = {

@@ -90,6 +90,14 @@ class Construct:
         arguments = [argument for found in self.directive.named(clause) for argument in found.arguments]
         return expressions.lower(self.scope, arguments[0]) if arguments else None
 
+    def values(self, clause: str) -> tuple[Value, ...]:
+        """Of a clause that may list several."""
+        given = self.value(clause)
+        return given if isinstance(given, tuple) else () if given is None else (given,)
+
+    def integers(self, clause: str) -> tuple[Expr, ...]:
+        return tuple(self.as_integer(clause, value) for value in self.values(clause))
+
     def as_integer(self, clause: str, value: Value) -> Expr:
         with self.scope.at(self.directive.named(clause)[0].expressions[-1]):
             return self.emit.snapshot(conversions.integer(self.emit, value, f"the argument of '{clause}'"))

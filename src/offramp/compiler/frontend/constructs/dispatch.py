@@ -6,12 +6,22 @@ from collections.abc import Callable
 
 from offramp.compiler.directives.directive import Directive
 from offramp.compiler.directives.table import Governs
-from offramp.compiler.frontend.constructs import atomics, mapping, regions, sharing, synchronization, tasking
+from offramp.compiler.frontend.constructs import (
+    atomics,
+    compute,
+    mapping,
+    openacc,
+    regions,
+    sharing,
+    synchronization,
+    tasking,
+)
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.constructs.reading import directive_call
 from offramp.compiler.frontend.loops import LowerSuite
 from offramp.compiler.frontend.scope import Scope
 from offramp.compiler.frontend.source import statements_in
+from offramp.core.standards import acc
 
 
 def _lower_move(construct: Construct) -> None:
@@ -21,6 +31,11 @@ def _lower_move(construct: Construct) -> None:
 
 def _lower_stray_scan(construct: Construct) -> None:
     raise construct.error("scan", "'scan' must be directly in a loop with 'reduction(inscan, ...)'", "add that clause")
+
+
+def _lower_stray_workdistribute(construct: Construct) -> None:
+    cause = "'workdistribute' must be all that its 'teams' and 'target' hold"
+    raise construct.error("workdistribute", cause, "write 'target teams workdistribute' round the array statements")
 
 
 # Any other directive has a data environment, and goes to `regions`.
@@ -37,6 +52,7 @@ _LOWERINGS: dict[str, Callable[[Construct], None]] = {
     **dict.fromkeys(("cancel", "cancellation point"), synchronization.lower_cancel),
     "atomic": atomics.lower_atomic,
     "scan": _lower_stray_scan,
+    "workdistribute": _lower_stray_workdistribute,
     "taskgroup": tasking.lower_taskgroup,
     "taskwait": tasking.lower_taskwait,
     "taskyield": tasking.lower_taskyield,
@@ -47,17 +63,31 @@ _LOWERINGS: dict[str, Callable[[Construct], None]] = {
 def lower_directive(scope: Scope, node: ast.stmt, lower_suite: LowerSuite) -> None:
     with scope.at(directive_call(node)):
         construct = Construct(scope, node, scope.directives[node], lower_suite)
-        _check_nesting(construct)
-        sharing.check_names(construct)
-        directive = construct.directive = _spelt_out(construct)
-        _LOWERINGS.get(str(directive), regions.lower_region)(construct)
-    if directive.governs is Governs.NOTHING:
+        (openacc.lower if construct.directive.standard == acc else _lower_openmp)(construct)
+    if construct.directive.governs is Governs.NOTHING:
         lower_suite(scope, construct.statements)
+
+
+def _lower_openmp(construct: Construct) -> None:
+    _check_nesting(construct)
+    if combined := compute.with_workdistribute(construct):
+        if "target" in construct.scope.enclosing:
+            _lower_stray_workdistribute(construct)
+        compute.lower_workdistribute(combined)
+        return
+    sharing.check_names(construct)
+    construct.directive = _spelt_out(construct)
+    _LOWERINGS.get(str(construct.directive), regions.lower_region)(construct)
 
 
 def _check_nesting(construct: Construct) -> None:
     enclosing, first, row = construct.scope.enclosing, construct.directive.constructs[0], construct.directive.rows[0]
-    outer = next((name for name in reversed(enclosing) if name not in ("target data", "taskgroup", "scope")), "-")
+    if (inside := construct.scope.placement.compute) and first not in ("atomic", "nothing"):
+        where = "'workdistribute'" if "workdistribute" in enclosing else f"OpenACC's '{inside}'"
+        cause = f"OpenMP's '{first}' cannot be nested in {where}"
+        raise construct.error(first.split()[0], cause, "take it out, or use one kind of directive for the whole region")
+    passed_over = (*openacc.DATA_REGIONS, "taskgroup", "scope")
+    outer = next((name for name in reversed(enclosing) if name not in passed_over), "-")
     if first.startswith("target") and "target" in enclosing:
         outer = "target"
     elif outer not in row.never_inside.split() and (not row.only_inside or outer in row.only_inside.split()):

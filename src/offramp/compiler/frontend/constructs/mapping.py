@@ -29,18 +29,26 @@ _MOVEMENTS = {
 
 def maps(construct: Construct) -> Maps:
     """The arrays that clauses list, the parts of them to map, and how."""
-    directive, found = construct.directive, []
+    directive, items = construct.directive, []
     types = _TYPES.get(directive.constructs[0], _USUAL_TYPES)
     for clause in directive.named("map", "to", "from"):
         kind = clause.name if clause.name != "map" else clause.modifier or types[0]
         if kind not in types:
             raise construct.error(kind, f"'{directive}' cannot map '{kind}'", f"use {' or '.join(types)}")
-        for item in clause.arguments:
-            motion = _motion(variable_of(item), kind, {clause.modifier, *clause.flags})
-            found += [(array, _section(construct, item, array), motion) for array in _arrays(construct, item)]
+        words = {clause.modifier, *clause.flags}
+        items += [(item, _motion(variable_of(item), kind, words)) for item in clause.arguments]
     default = default_maps(directive).get("aggregate", "default")
     for name in unlisted_names(construct) if default in (*_USUAL_TYPES, "present") else ():
-        found += [(array, array, _motion(name, default, {default})) for array in _arrays(construct, ast.Name(name))]
+        items.append((ast.Name(name), _motion(name, default, {default})))
+    return maps_of(construct, items)
+
+
+def maps_of(construct: Construct, items: list[tuple[ast.expr, ir.Motion]]) -> Maps:
+    found = [
+        (array, _section(construct, item, array), motion)
+        for item, motion in items
+        for array in _arrays(construct, item)
+    ]
     return (
         tuple(array for array, _, _ in found),
         tuple(part for _, part, _ in found),
@@ -78,8 +86,12 @@ def view_of(construct: Construct, item: ast.expr) -> Expr:
 
 
 def lower_data(construct: Construct) -> None:
-    scope = construct.scope
     region = ir.Data([], *maps(construct), construct.integer("device"), construct.condition("target data"))
+    lower_data_region(construct, region)
+
+
+def lower_data_region(construct: Construct, region: ir.Data) -> None:
+    scope = construct.scope
     with (
         construct.emit.into(region.body),
         construct.entered(),

@@ -68,7 +68,7 @@ def _read(scope: Scope, constants: "_Constants", standard: Standard, node: ast.s
     except DirectiveError as error:
         raise CompileError(error.cause, locate(scope, node, error.word), error.fix) from None
     if isinstance(node, ast.Expr) and directive.governs is not Governs.NOTHING:
-        raise CompileError(f"'{directive}' needs a body", scope.span(call), 'write `with omp("..."):`')
+        raise CompileError(f"'{directive}' needs a body", scope.span(call), "put it in a 'with'")
     if isinstance(node, ast.With) and node.items[0].optional_vars:
         raise CompileError("a directive gives no value", scope.span(node.items[0].optional_vars), "drop the 'as'")
     for clause in directive.clauses:

@@ -94,8 +94,14 @@ def partial_results(construct: Construct, sharing: Sharing, outer: dict[str, str
         yield [_start(construct, name, sharing.reduced[name], total) for name, total in totals.items()]
 
 
+def check_operator(emit: Emitter, name: str, operator: str, total: Value) -> None:
+    if operator in "&|^" and isinstance(total, Expr) and total.scalar.kind == "f":
+        raise emit.error(f"'reduction({operator}: {name})' needs integers, not {total.scalar}", "use another operator")
+
+
 def _start(construct: Construct, name: str, operator: str, total: Value) -> Partial:
     scope, emit = construct.scope, construct.emit
+    check_operator(emit, name, operator, total)
     if operator not in OPERATORS:
         if construct.holds_array(name):
             raise construct.error(name, f"'{operator}' cannot reduce an array", "use a number or a tuple of them")
@@ -107,8 +113,6 @@ def _start(construct: Construct, name: str, operator: str, total: Value) -> Part
     elif total.scalar.record or (total.scalar.kind == "c" and operator not in ("+", "*")):
         fix = "reduce each field by itself" if total.scalar.record else "use '+' or '*', or reduce real numbers"
         raise construct.error(name, f"'{operator}' cannot reduce '{name}', which is {describe(total.type)}", fix)
-    elif operator in "&|^" and total.scalar.kind == "f":
-        raise emit.error(f"'reduction({operator}: {name})' needs integers, not {total.scalar}", "use another operator")
     elif isinstance(total.type, Array):
         if not total.type.writable:
             emit.check(FALSE, ir.Message(ValueError, "assignment destination is read-only"))

@@ -30,7 +30,7 @@ _FORKS = {"teams": Level.TEAM, "parallel": Level.THREAD}
 _BINDINGS = {"": 0, "master": layouts.Binding.PRIMARY} | {binding.name.lower(): binding for binding in layouts.Binding}
 
 
-class _Region:
+class RegionLowering:
     def __init__(self, construct: Construct) -> None:
         self.construct, self.directive, self.scope, self.emit = (
             construct,
@@ -149,8 +149,7 @@ class _Region:
         return count if condition is None else self.emit.once(select(condition, count or ZERO, 1))
 
     def _sizes(self, clause: str) -> tuple[Expr, ...]:
-        given = self.construct.value(clause)
-        sizes = given if isinstance(given, tuple) else () if given is None else (given,)
+        sizes = self.construct.values(clause)
         if not 1 <= len(sizes) <= 3:
             raise self.construct.error(
                 "ompx_bare", f"'ompx_bare' needs '{clause}' with one to three sizes", f"add {clause}(8, 8)"
@@ -237,4 +236,4 @@ class _Region:
 
 
 def lower_region(construct: Construct) -> None:
-    _Region(construct).lower()
+    RegionLowering(construct).lower()

@@ -11,6 +11,7 @@ from offramp.compiler.frontend.scope import Scope
 from offramp.compiler.frontend.source import statements_in
 from offramp.compiler.frontend.variables import Binding
 from offramp.core.errors import CompileError, Span, did_you_mean
+from offramp.core.standards import omp
 
 MOVES = ("target enter data", "target exit data", "target update")
 _OWN_SCOPE = ("target", "teams", "parallel", "task", "taskloop")  # these decide about names that no clause lists
@@ -43,7 +44,7 @@ def classify(construct: Construct, counters: Names = frozenset()) -> Sharing:
     open_names = scope.rebound_names(*construct.statements).difference(private, copied, reduced)
     named_shared = directive.variables("shared")
     if directive.has("teams", "parallel", "taskloop"):
-        serial_counters = _loop_counters(node).intersection(open_names).difference(named_shared)
+        serial_counters = loop_counters(node).intersection(open_names).difference(named_shared)
         copied |= serial_counters & read_first
         private |= serial_counters - read_first
     if directive.has("task", "taskloop"):
@@ -88,7 +89,7 @@ def unlisted_names(construct: Construct) -> list[str]:
     """The locals that have a value here, that the body uses, and that no clause mentions."""
     used = read_names(*construct.statements) | assigned_names(*construct.statements)
     state, listed = construct.scope.variables.state, construct.directive.listed
-    return sorted(name for name in used - _loop_counters(construct.node) if name in state and name not in listed)
+    return sorted(name for name in used - loop_counters(construct.node) if name in state and name not in listed)
 
 
 def _apply_defaults(construct: Construct, read_first: Names, private: set[str], copied: set[str]) -> None:
@@ -113,14 +114,12 @@ def shared_by_task(scope: Scope, node: ast.stmt, directive: Directive) -> Names:
     named = directive.variables("shared", "depend", "reduction", "in_reduction", "lastprivate", "map")
     if directive.keyword("default") in ("private", "firstprivate"):
         return assigned.intersection(named)
-    return assigned.intersection(named) | (assigned - _loop_counters(node)) & scope.liveness.after.get(
-        node, frozenset()
-    )
+    return assigned.intersection(named) | (assigned - loop_counters(node)) & scope.liveness.after.get(node, frozenset())
 
 
 def shared_with_tasks(scope: Scope, node: ast.AST) -> Names:
     """The names that any task under a node shares."""
-    tasks = _directives_in(scope, node)
+    tasks = directives_in(scope, node)
     return frozenset().union(*(shared_by_task(scope, *task) for task in tasks if makes_task(task[1])))
 
 
@@ -132,7 +131,7 @@ def taken_by_task(construct: Construct, sharing: Sharing) -> Names:
     scope, directive = construct.scope, construct.directive
     if not makes_task(directive):
         return frozenset()
-    inner = _directives_in(scope, construct.node)
+    inner = directives_in(scope, construct.node)
     if any(nested.has("atomic", "critical", "flush") for _, nested in inner):
         return sharing.copied
     read = read_names(*construct.statements).intersection(scope.variables.pins)
@@ -140,7 +139,7 @@ def taken_by_task(construct: Construct, sharing: Sharing) -> Names:
     return sharing.copied | read.difference(assigned, directive.listed)
 
 
-def _directives_in(scope: Scope, node: ast.AST) -> Iterator[tuple[ast.stmt, Directive]]:
+def directives_in(scope: Scope, node: ast.AST) -> Iterator[tuple[ast.stmt, Directive]]:
     for part in statements_in(node):
         if isinstance(part, ast.stmt) and part in scope.directives:
             yield part, scope.directives[part]
@@ -148,20 +147,25 @@ def _directives_in(scope: Scope, node: ast.AST) -> Iterator[tuple[ast.stmt, Dire
 
 def reductions_across_teams(construct: Construct) -> tuple[Clause, ...]:
     """What a `teams` must reduce, because only the loops that it divides use the name, and they reduce it."""
-    scope, found = construct.scope, {}
     if construct.directive.constructs[-1] != "teams":
         return ()
-    loops = [pair for pair in _directives_in(scope, construct.node) if pair[1].constructs[0] in ("distribute", "loop")]
-    listed = construct.directive.variables("reduction", "private", "firstprivate")
+    inner = directives_in(construct.scope, construct.node)
+    found = implied_reductions(construct, [pair for pair in inner if pair[1].constructs[0] in ("distribute", "loop")])
+    return tuple(Clause("reduction", (ast.Name(name, ast.Load()),), operator) for name, operator in found.items())
+
+
+def implied_reductions(construct: Construct, loops: list[tuple[ast.stmt, Directive]]) -> dict[str, str]:
+    """The operator of each name that these inner loops reduce, and that the construct has no other use for."""
+    found, listed = {}, construct.directive.variables("reduction", "private", "firstprivate")
     for _, loop in loops:
         for name, operator in loop.variables("reduction").items():
             reducing = [node for node, other in loops if other.variables("reduction").get(name) == operator]
-            if name not in listed and _mentions(name, construct.node) == _mentions(name, *reducing):
-                found[name] = Clause("reduction", (ast.Name(name, ast.Load()),), operator)
-    return tuple(found.values())
+            if name not in listed and mentions(name, construct.node) == mentions(name, *reducing):
+                found[name] = operator
+    return found
 
 
-def _mentions(name: str, *nodes: ast.AST) -> set[ast.Name]:
+def mentions(name: str, *nodes: ast.AST) -> set[ast.Name]:
     return {part for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name) and part.id == name}
 
 
@@ -169,7 +173,7 @@ def makes_task(directive: Directive) -> bool:
     return directive.has("task", "taskloop") or (directive.has("target") and bool(directive.named("nowait", "depend")))
 
 
-def _loop_counters(node: ast.stmt) -> Names:
+def loop_counters(node: ast.stmt) -> Names:
     return assigned_names(*(loop.target for loop in statements_in(node) if isinstance(loop, ast.For)))
 
 
@@ -177,13 +181,13 @@ def _reduced_by_same_threads(scope: Scope, node: ast.AST) -> Iterator[str]:
     for child in ast.iter_child_nodes(node):
         directive = scope.directives.get(child) if isinstance(child, ast.stmt) else None
         if isinstance(child, ast.stmt) and not (directive and directive.has("teams", "parallel")):
-            if directive and directive.has("for", "loop", "sections", "scope"):
+            if directive and directive.standard == omp and directive.has("for", "loop", "sections", "scope"):
                 yield from directive.variables("reduction", "lastprivate", "linear")
             yield from _reduced_by_same_threads(scope, child)
 
 
 def _refuse_carried_scalars(construct: Construct, carried: Names) -> None:
-    for name in sorted(carried.difference(construct.scope.reductions, _loop_counters(construct.node))):
+    for name in sorted(carried.difference(construct.scope.reductions, loop_counters(construct.node))):
         cause = f"'{name}' carries a value from one iteration of this simd loop to the next"
         raise CompileError(
             cause, _first_assignment(construct, name), f"add 'reduction(+: {name})' or 'private({name})'"
@@ -198,20 +202,28 @@ def _first_assignment(construct: Construct, name: str) -> Span:
 
 
 def _discarded(construct: Construct, shared: Names, reduced: dict[str, str]) -> Names:
-    scope, directive = construct.scope, construct.directive
-    used_after, default = scope.liveness.after[construct.node], default_maps(directive).get("scalar")
+    directive = construct.directive
+    used_after, default = construct.scope.liveness.after[construct.node], default_maps(directive).get("scalar")
     maps = (dict.fromkeys(shared, default) if default not in (None, "default") else {}) | directive.variables("map")
-    moves = (found for found in scope.directives.values() if found.has(*MOVES))
-    spoken_for = scope.mapped.union(maps, directive.variables("shared"), *(move.listed for move in moves))
-    for name in sorted(shared & used_after):
-        before = scope.variables.state.get(name)
-        was_set = isinstance(before, Binding) and before.is_set is None
-        if was_set and name not in spoken_for and not construct.holds_array(name):
-            cause = f"'{name}' is set before this offloaded region, assigned in it and read after it"
-            fix = (
-                f"add 'reduction(+: {name})' if it is a sum or the like, 'map(tofrom: {name})' to bring its new value "
-                f"back, or 'firstprivate({name})' to keep the old"
-            )
-            raise CompileError(cause, _first_assignment(construct, name), fix)
+    refuse_unclaimed_results(construct, shared & used_after, "map(tofrom: {})")
     one_way = {name for name, kind in maps.items() if kind in ("to", "alloc")}
     return frozenset(name for name in {*shared, *reduced} if name in one_way or name not in used_after)
+
+
+def refuse_unclaimed_results(construct: Construct, names: Names, clause: str) -> None:
+    """`names` are assigned in an offloaded region and read after it. `clause` would bring one back."""
+    scope, directive = construct.scope, construct.directive
+    if default_maps(directive).get("scalar") not in (None, "default"):
+        return
+    moves = (found for found in scope.directives.values() if found.has(*MOVES, "enter data", "exit data", "update"))
+    named = directive.listed.keys() - directive.variables("lastprivate", "linear", "depend", "allocate", "aligned")
+    named |= directive.variables("map", "shared").keys()
+    for name in sorted(names.difference(scope.mapped, named, *(move.listed for move in moves))):
+        before = scope.variables.state.get(name)
+        if isinstance(before, Binding) and before.is_set is None and not construct.holds_array(name):
+            cause = f"'{name}' is set before this offloaded region, assigned in it and read after it"
+            fix = (
+                f"add 'reduction(+: {name})' if it is a sum or the like, '{clause.format(name)}' to bring its new "
+                f"value back, or 'firstprivate({name})' to keep the old"
+            )
+            raise CompileError(cause, _first_assignment(construct, name), fix)

@@ -33,6 +33,14 @@ def _depth(loop: ast.For) -> int:
     return 1 + max((_depth(inner) for inner in loop.body if isinstance(inner, ast.For)), default=0)
 
 
+def only_loop(construct: Construct, may_have_else: bool = False) -> ast.For:
+    match construct.statements:
+        case [ast.For() as loop] if may_have_else or not loop.orelse:
+            return loop
+    cause = f"'{construct.directive}' must hold one 'for' loop, with no 'else' and nothing beside it"
+    raise construct.emit.error(cause, "move other statements out of the 'with'")
+
+
 class LoopNest:
     def __init__(self, construct: Construct) -> None:
         self.construct, self.scope, self.emit = construct, construct.scope, construct.emit
@@ -45,12 +53,8 @@ class LoopNest:
 
     def _collapsed(self, depth: int) -> list[ast.For]:
         construct = self.construct
-        match construct.statements:
-            case [ast.For(orelse=[]) as loop]:
-                nest = [loop]
-            case _:
-                cause = f"'{construct.directive}' must hold one 'for' loop, with no 'else' and nothing beside it"
-                raise self.emit.error(cause, "move other statements out of the 'with'")
+        loop = only_loop(construct)
+        nest = [loop]
         if _depth(loop) < depth:
             raise construct.error("collapse", f"there are fewer than {depth} nested loops here", "collapse fewer")
         # Where inner bounds vary or statements intervene, the outer loops alone are divided.

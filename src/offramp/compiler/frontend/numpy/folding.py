@@ -59,6 +59,11 @@ def _total(emit: Emitter, values: Lazy, operator: str, nest: Nest, axes: Sequenc
     if element.kind == "f" and operator.endswith(("min", "max")):
         keys = broadcasting.lifted(emit, lambda emit, x: _sort_key(x, operator), values)
         return op("bitcast", _flipped(_total(emit, keys, operator, nest, axes, outer)), type=element)
+    if element.kind == "f" and operator == "+" and emit.reorders_sums and len(axes) == values.ndim:
+        wide = emit.variable(constant(0, FLOAT64))
+        with nest.loops(emit, axes, outer) as position:
+            emit.assign(wide, wide + convert(values.at(emit, position), FLOAT64))
+        return convert(wide, element)
     if element == FLOAT16 and operator in ("+", "*") and axes and nest.order[-1] in axes:  # as NumPy does
         return convert(_total(emit, broadcasting.cast(emit, values, FLOAT32), operator, nest, axes, outer), element)
     if element.kind in "fc" and operator == "+" and axes and nest.order[-1] in axes:

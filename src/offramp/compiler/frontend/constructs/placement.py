@@ -1,0 +1,10 @@
+"""What the OpenACC constructs round a statement have settled for it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Placement(NamedTuple):
+    compute: str = ""  # the enclosing compute construct; "loop" in a loop that has none
+    reduced: Mapping[str, str] = {}  # the operators of enclosing reductions, which inner loops carry on
+    default: str = ""  # of the nearest data region that has one

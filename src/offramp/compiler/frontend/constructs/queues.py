@@ -1,0 +1,39 @@
+"""OpenACC's `async` and `wait`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from offramp.compiler.frontend.constructs.construct import Construct
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.values import TRUE, Const
+from offramp.core.standards import EVERY_QUEUE
+
+
+def _request(construct: Construct) -> ir.Queued:
+    queue = (construct.integer("async") or Const(EVERY_QUEUE)) if construct.has_clause("async") else None
+    waits = construct.has_clause("wait") or construct.directive.has("wait")
+    awaited = construct.integers("wait") or (Const(EVERY_QUEUE),) * waits
+    return ir.Queued([], queue, awaited)
+
+
+@contextmanager
+def queued_if_asked(construct: Construct) -> Iterator[None]:
+    if not construct.has_clause("async", "wait"):
+        yield
+        return
+    request = _request(construct)
+    with construct.emit.into(request.body):
+        yield
+    construct.emit.emit(request)
+
+
+def wait_for_turn(construct: Construct) -> None:
+    """For a construct whose body is the host's, and so cannot be put off: it starts when its queue would reach it."""
+    if construct.has_clause("async", "wait"):
+        request = _request(construct)
+        construct.emit.emit(ir.Queued([], None, (*request.awaited, *filter(None, [request.queue]))))
+
+
+def lower_wait(construct: Construct) -> None:
+    with construct.emit.when(construct.condition("wait") or TRUE):
+        construct.emit.emit(_request(construct))
