@@ -7,11 +7,13 @@ import pty
 import sys
 import textwrap
 
+import cloudpickle
 import kernels
 import numpy as np
 import pytest
 from support import define, python, refusal
 
+import offramp
 from offramp import jit
 
 PROGRAM = """\
@@ -82,6 +84,19 @@ def test_ipython_cells(tmp_path):
 def test_an_importable_function_is_pickled_by_name():
     assert pickle.loads(pickle.dumps(kernels.total)) is kernels.total
     assert len(pickle.dumps(kernels.total)) < 100
+    cloudpickle.register_pickle_by_value(kernels)  # as Dask's users do with a module that workers lack
+    try:
+        assert pickle.loads(pickle.dumps(kernels.total)) is not kernels.total
+    finally:
+        cloudpickle.unregister_pickle_by_value(kernels)
+
+
+def test_errors_come_back_from_a_worker():
+    with offramp.device("vgpu"), pytest.raises(offramp.DeviceError) as fault:
+        define("def f(x):\n with omp('target map(from: x)'):\n  x[0] += 1")(np.ones(1))
+    for error in (fault.value, refusal(define("def f(): return {}"))):
+        received = pickle.loads(pickle.dumps(error))
+        assert (type(received), str(received), vars(received)) == (type(error), str(error), vars(error))
 
 
 # Only the directive's text uses `larger` and `THREADS`.

@@ -3,6 +3,7 @@
 The receiver compiles it for its own devices.
 """
 
+import contextlib
 import functools
 import io
 import pickle
@@ -65,7 +66,9 @@ def _globals_of_directives(function: FunctionType) -> Iterator[tuple[str, Any]]:
     known, codes = function.__globals__, list(sources.codes_in(function.__code__))
     texts = [constant for code in codes for constant in code.co_consts if constant is not function.__doc__]
     texts += [known.get(name) for code in codes for name in code.co_names]
-    texts += [cell.cell_contents for cell in function.__closure__ or ()]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # it is not assigned yet
+            texts.append(cell.cell_contents)
     texts += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     own = {name for code in codes for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars)}
     for text in texts:

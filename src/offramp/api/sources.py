@@ -50,6 +50,9 @@ def is_importable(compiled: Any, shares_main: bool = False) -> bool:
     for name in function.__qualname__.split("."):
         found = getattr(found, name, None)
     if function.__module__ != "__main__":
+        sent_whole = sys.modules["cloudpickle"].list_registry_pickle_by_value() if "cloudpickle" in sys.modules else ()
+        if any(f"{function.__module__}.".startswith(f"{package}.") for package in sent_whole):
+            return False
         return found is compiled and getattr(module, "__spec__", None) is not None
     is_at_top = bool(lines) and not lines[function.__code__.co_firstlineno - 1][0].isspace()
     return found is compiled and shares_main and is_at_top and os.path.isfile(function.__code__.co_filename)
