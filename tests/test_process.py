@@ -7,7 +7,9 @@ import textwrap
 from pathlib import Path
 
 import kernels
+import numpy as np
 import pytest
+from support import define
 
 import offramp
 
@@ -100,6 +102,5 @@ def test_explain():
         "to the device and back, unless present: out",
     ):
         assert words in text
-    assert "may update the same element of 'bins'" in kernels.histogram.explain(
-        *kernels.arguments("histogram", small=True)
-    )
+    running = define("def f(a):\n  for i in range(1, len(a)): a[i] += a[i - 1]")
+    assert "not vectorised: an iteration may write an element of 'a' that another uses" in running.explain(np.ones(3))

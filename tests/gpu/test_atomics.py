@@ -103,7 +103,7 @@ def test_the_host_cannot_reach_an_array_on_a_device():
 @pytest.mark.parametrize(
     ("call", "dtype", "cause"),
     [
-        ("atomic_add(out, 0, 1)", np.int16, "32-bit or 64-bit numbers"),
+        ("atomic_add(out, 0, 1)", np.int16, "32-bit or 64-bit real numbers"),
         ("atomic_or(out, 0, 1)", float, "32-bit or 64-bit integers"),
         ("atomic_add(i, 0, 1)", int, "takes an array first"),
         ("atomic_add(out, (), 1)", int, "an index for each axis"),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -21,6 +22,7 @@ from offramp.compiler.frontend.values import (
 )
 from offramp.compiler.ir.types import INT, Pointer
 from offramp.core.errors import CompileError, Span
+from offramp.core.layouts import MANY_ROWS, MAX_WIDTH
 from offramp.core.requests import held_as
 
 
@@ -29,7 +31,7 @@ def type_of_argument(argument: Any, name: str, place: Span) -> ValueType:
         items = (type_of_argument(item, name, place) for item in argument)
         return Named(type(argument), items) if is_named_tuple(type(argument)) else tuple(items)
     if isinstance(argument, np.ndarray | np.void) and (kind := array_type(argument)):
-        return kind
+        return replace(kind, width=_width(argument))
     if not isinstance(argument, str) and (held := held_as(argument)):
         return Pointer(held)
     value = from_python(argument)
@@ -39,6 +41,13 @@ def type_of_argument(argument: Any, name: str, place: Span) -> ValueType:
         what, fix = _refusal(argument)
         raise CompileError(f"argument '{name}' is {what}, which compiled code cannot take", place, fix)
     return type_of(value)
+
+
+def _width(array: Any) -> int:
+    """`devlib.calls.unbox_array` works it out in the same way."""
+    width = array.shape[-1] if array.ndim >= 2 else 0
+    is_narrow = 1 < width <= MAX_WIDTH and array.shape[0] >= MANY_ROWS
+    return width if is_narrow and array.strides[-2:] == (width * array.itemsize, array.itemsize) else 0
 
 
 def _is_passed_at_compile_time(argument: Any) -> bool:

@@ -5,6 +5,7 @@ import hashlib
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from offramp.compiler.frontend.functions import library_emitter
 from offramp.compiler.frontend.primitives import annotated_instance
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import Builder
+from offramp.compiler.ir.values import Expr
 from offramp.compiler.passes import (
     cells,
     failures,
@@ -36,8 +39,10 @@ from offramp.compiler.passes.deadlocks import check_deadlocks
 from offramp.compiler.passes.flatten import flatten_arrays
 from offramp.compiler.passes.gate import gate
 from offramp.compiler.passes.guesses import guess_indices
-from offramp.compiler.passes.inline import Inliner
+from offramp.compiler.passes.inline import Inliner, inline_library
+from offramp.compiler.passes.invariants import move_invariants
 from offramp.compiler.passes.kernels import Kernel, Tuning
+from offramp.compiler.passes.lockstep import jam_loops
 from offramp.compiler.passes.needs import note_needs
 from offramp.compiler.passes.overlap import order_overlapping_loops
 from offramp.compiler.passes.ownership import count_references
@@ -46,11 +51,15 @@ from offramp.compiler.passes.queueing import queue_launches
 from offramp.compiler.passes.races import check_races, check_tasks
 from offramp.compiler.passes.remarks import Remarks
 from offramp.compiler.passes.requests import refine_requests
+from offramp.compiler.passes.reuse import reuse_elements
 from offramp.compiler.passes.selection import select_vector_loops
 from offramp.compiler.passes.simplify import answer_queries, remove_dead_code, simplify
+from offramp.compiler.passes.streams import stream_stores
 from offramp.compiler.passes.sums import refine_sums
 from offramp.compiler.passes.synchronize import Synchronizer
 from offramp.compiler.passes.tasks import prepare_tasks, with_helpers
+from offramp.compiler.passes.unroll import unroll_short_loops
+from offramp.compiler.passes.widths import assume_widths
 from offramp.compiler.passes.workers import form_workers
 from offramp.compiler.stages import Stage, run_stages
 from offramp.core import cache, llvm
@@ -106,7 +115,7 @@ class HostCompilation(_Compilation):
 
     def __init__(self, offloads: bool = False, opt: int = 3) -> None:
         super().__init__()
-        self.offloads, self.machine = offloads, llvm.host(opt)
+        self.offloads, self.machine = offloads, replace(llvm.host(opt), is_brief=True)
 
     def entry_module(self, function: ir.Function) -> ModuleText:
         if function.options.clocked:
@@ -128,6 +137,10 @@ class HostCompilation(_Compilation):
         lowered = run_stages(function, self._stages(function))
         return run_stages(lowered, [("vector form", lambda f: vectorize.vector_form(f, lanes))]) if lanes else lowered
 
+    def _improved(self, out: Builder, nest: ir.For, may_pack: bool) -> tuple[Expr, ir.Body]:
+        is_right, body = reuse_elements(out, nest, may_pack)
+        return is_right, stream_stores(body) if self.machine.has("avx2") else body
+
     def _stages(self, function: ir.Function, is_entry: bool = False) -> Iterator[Stage]:
         yield from self._first_stages(function)
         if function.options.library:
@@ -135,6 +148,7 @@ class HostCompilation(_Compilation):
             yield "simplify", _for_target(None)
             yield "gate", _checked(lambda body: gate(body, None))
             return
+        is_recursive = walk.is_recursive(function)
         yield "overlap", lambda f: order_overlapping_loops(f.body)
         yield "offload", lambda f: offload.Offloader(f, self.offloads, self.remarks).body(f.body)
         yield "queue", lambda f: queue_launches(f.body)
@@ -144,19 +158,31 @@ class HostCompilation(_Compilation):
         yield "sums", lambda f: refine_sums(f.body, on_gpu=False)
         yield "teams", lambda f: partition.drop_idle_teams(f.body)
         yield from self._sharing_stages()
+        if is_entry:
+            yield "widths", assume_widths
         yield "simplify", _for_target(None)
+        yield "unroll", lambda f: unroll_short_loops(f.body)
         yield "guesses", lambda f: guess_indices(f.body)
         yield "partition", lambda f: partition.Partitioner(self.remarks).body(f.body)
         yield "simplify", _for_target(None)
         yield "ownership", lambda f: count_references(f.body, f.results)
         yield "select", lambda f: select_vector_loops(f, self.machine.vector_bytes, self.remarks)
+        yield "invariants", move_invariants
         yield "plan polls", lambda f: polls.plan_polls(f.body)
+        yield (
+            "hoist",
+            lambda f: hoist.hoist_checks(f.body, functools.partial(self._improved, may_pack=not is_recursive)),
+        )
+        yield "jam", lambda f: jam_loops(f.body)
         yield "flatten", flatten_arrays
         yield "simplify", _for_target(None)
         yield "gate", _checked(lambda body: gate(body, None))
-        yield "hoist", lambda f: hoist.expand_indices(hoist.hoist_checks(f.body))
-        yield "vectorize", lambda f: remove_dead_code(vectorize.vectorize_loops(f.body), f.results)
-        yield "polls", lambda f: polls.add_polls(f, not is_entry and walk.is_recursive(function))
+        yield "indices", lambda f: hoist.expand_indices(f.body)
+        yield (
+            "vectorize",
+            lambda f: remove_dead_code(vectorize.vectorize_loops(f.body, self.machine.vector_bytes == 64), f.results),
+        )
+        yield "polls", lambda f: polls.add_polls(f, not is_entry and is_recursive)
         yield "failures", lambda f: answer_queries(failures.record_failures(f.body, self.sites), {"arch": 0})
         yield "outline", outline.outline_bodies
 
@@ -243,6 +269,7 @@ class GpuCompilation(_Compilation):
         yield from self._last_stages()
 
     def _middle_stages(self, has_soft_barriers: bool) -> Iterator[Stage]:
+        yield "library", lambda f: inline_library(f.body)
         yield "reductions", gpu_loops.reductions_as_critical
         yield from self._sharing_stages()
         yield "simplify", _for_target(self.gpu)
@@ -276,9 +303,9 @@ def _load_unit(name: str, function: Callable[[], ir.Function], lanes: int = 0) -
     def make() -> bytes:
         compilation = HostCompilation()
         text, (entry,), _ = compilation.library_module(function(), lanes)
-        return compilation.machine.object_code(text.replace(f"@{entry}(", f"@{_UNIT_ENTRY}("))
+        return llvm.host().object_code(text.replace(f"@{entry}(", f"@{_UNIT_ENTRY}("))
 
-    is_ours = name.startswith("offramp.")
+    is_ours = name.startswith("offramp.") and " at 0x" not in name  # an address means nothing to a later process
     return llvm.Library(cache.cached(f"{fingerprint()} {name} {lanes}", make) if is_ours else make(), [_UNIT_ENTRY])
 
 

@@ -8,6 +8,8 @@ from typing import Annotated
 from offramp.core.channel import Client, Outbox
 from offramp.core.native import Address, Pointer, Struct
 
+# An argument is compiled for its width if it has many rows that are this short, with no gaps. Any other's is 0.
+MAX_WIDTH, MANY_ROWS = 4, 32
 MAX_ERROR_VALUES = 8
 MAX_CRITICAL_NAMES = 16
 MAX_LISTED_LEVELS = 8

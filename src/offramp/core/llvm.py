@@ -16,6 +16,9 @@ from offramp.core import cache
 NVPTX_TRIPLE = "nvptx64-nvidia-cuda"
 VERSION = binding.llvm_version_info
 
+# Enough for code whose loops our own passes have dealt with, in an eighth of the time that LLVM's usual passes take.
+_BRIEF_PASSES = ("sroa", "simplify_cfg", "instruction_combine")
+
 _lock = threading.RLock()  # a target machine serves one compilation at a time
 _library_numbers = itertools.count()
 
@@ -28,6 +31,7 @@ class Machine:
     cpu: str
     features: str
     opt: int = 3
+    is_brief: bool = False  # see `_BRIEF_PASSES`
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
@@ -67,7 +71,8 @@ class Machine:
             # Our own vectoriser has been there already.
             tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
             builder = binding.create_pass_builder(machine, tuning)
-            builder.getModulePassManager().run(module, builder)
+            passes = _pass_manager(_BRIEF_PASSES) if self.is_brief and self.opt else builder.getModulePassManager()
+            passes.run(module, builder)
             yield module
 
 
@@ -88,11 +93,16 @@ def portable_bitcode(text: str) -> bytes:
     """An NVPTX module with its variables in registers. The usual passes would settle `__nvvm_reflect`'s answers."""
     machine = _target_machine(Machine(NVPTX_TRIPLE, "", ""))
     with _parsed(text, machine) as module:
-        passes = binding.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
+        passes = _pass_manager(("sroa", "simplify_cfg"))
         passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
         return bytes(module.as_bitcode())
+
+
+def _pass_manager(names: Iterable[str]) -> Any:
+    passes = binding.create_new_module_pass_manager()
+    for name in names:
+        getattr(passes, f"add_{name}_pass")()
+    return passes
 
 
 @contextmanager

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from offramp.core.native import Address, Pointer, native
-from offramp.core.primitives import arch, atomic_add, combine, identity, make_array, reinterpret
+from offramp.core.primitives import arch, atomic_add, combine, identity, make_array, reinterpret, select
 from offramp.devlib import heap, libc
 from offramp.devlib.waiting import add_in_order
 
 ALIGNMENT = 64
 HUGE_PAGE_THRESHOLD = 4 << 20 if sys.platform == "linux" else 1 << 63
 _MADV_HUGEPAGE = 14
+_TOO_MANY = 2.0**62
 
 
 @native(inline=True)
@@ -52,8 +53,14 @@ def retain(owner: Address) -> None:
 
 @native(inline=True)
 def release(owner: Address) -> None:
+    if _is_counted(owner):
+        _release_block(owner)
+
+
+@native
+def _release_block(owner: Address) -> None:
     # In order, since whoever frees the block must come after every other user.
-    if _is_counted(owner) and add_in_order(reinterpret(Pointer[int], owner), -1) == 1:
+    if add_in_order(reinterpret(Pointer[int], owner), -1) == 1:
         heap.free(owner) if arch() else libc.free(owner)
 
 
@@ -74,7 +81,7 @@ def empty(shape: tuple[int, ...], dtype: Any, order: str, zeroed: bool, is_globa
             raise ValueError("negative dimensions are not allowed")
         size *= length
         rough_size *= max(length, 1)
-    if rough_size >= 2.0**62:
+    if rough_size >= _TOO_MANY:
         raise ValueError("array is too big")
     block = _allocate(size, zeroed, is_global)
     if not block:
@@ -103,7 +110,7 @@ def arange(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
     if isinstance(step, int):
         count = range_length(start, stop, step)
     else:
-        steps = math.ceil(min((stop - start) / step, 2.0**62))
+        steps = math.ceil(min((stop - start) / step, _TOO_MANY))
         if math.isnan((stop - start) / step):
             raise ValueError("arange: cannot compute length")
         count = max(steps, 0)
@@ -148,10 +155,9 @@ def fold_into(total: Any, partial: Any, operator: str) -> None:
 
 @native(inline=True)
 def range_length(start: int, stop: int, step: int) -> int:
-    distance = stop - start if step > 0 else start - stop
-    is_empty = stop <= start if step > 0 else start <= stop
+    distance, is_empty = select(step > 0, stop - start, start - stop), select(step > 0, stop <= start, start <= stop)
     # Unsigned, since the distance may be 2^63 or more.
-    return 0 if is_empty else int(np.uint64(distance - 1) // np.uint64(abs(step))) + 1
+    return select(is_empty, 0, int(np.uint64(distance - 1) // np.uint64(abs(step))) + 1)
 
 
 @native(inline=True)

@@ -12,7 +12,17 @@ import sys
 import numpy as np
 
 from offramp.core.channel import Outbox
-from offramp.core.layouts import MAX_CRITICAL_NAMES, NO_FAILURE, Call, Context, Failure, Runtime, Team
+from offramp.core.layouts import (
+    MANY_ROWS,
+    MAX_CRITICAL_NAMES,
+    MAX_WIDTH,
+    NO_FAILURE,
+    Call,
+    Context,
+    Failure,
+    Runtime,
+    Team,
+)
 from offramp.core.native import Address, CInt, Pointer, Struct, native
 from offramp.core.primitives import call_address, function_address, reinterpret, stack
 from offramp.devlib import contexts, interrupts
@@ -55,6 +65,7 @@ class Pattern(Struct):
     letter: int  # an array's kind of element
     ndim: int
     unit_axis: int
+    width: int  # negative if any will do
     flags: int
     record: Dtype  # null unless the elements are records
     alignment: int  # of those
@@ -259,6 +270,14 @@ def _record_flags(flags: int, address_bits: int, pattern: Pattern) -> int:
 
 
 @native(inline=True)
+def _width(array: NumpyArray, size: int) -> int:
+    last = array.ndim - 1
+    width = array.shape[last] if last >= 1 else 0
+    is_narrow = 1 < width <= MAX_WIDTH and array.shape[0] >= MANY_ROWS
+    return width if is_narrow and array.strides[last - 1] == width * size and array.strides[last] == size else 0
+
+
+@native(inline=True)
 def unbox_array(array: NumpyArray, pattern: Pattern, slot: Pointer[int]) -> bool:
     if array.ndim != pattern.ndim or not _has_dtype(array.dtype, pattern):
         return False
@@ -270,6 +289,8 @@ def unbox_array(array: NumpyArray, pattern: Pattern, slot: Pointer[int]) -> bool
         address_bits |= stride
         lie_apart = lie_apart if size == 1 else stride != pattern.size
         unit_axis = axis if stride == pattern.size and not lie_apart else unit_axis
+    if pattern.width >= 0 and _width(array, pattern.size) != pattern.width:
+        return False
     flags = _record_flags(array.flags, address_bits, pattern) if pattern.record else array.flags
     return unit_axis == pattern.unit_axis and flags & (api.ARRAY_ALIGNED | api.ARRAY_WRITEABLE) == pattern.flags
 

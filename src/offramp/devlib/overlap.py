@@ -6,22 +6,23 @@ from offramp.core.native import native
 from offramp.core.primitives import data_of, reinterpret
 from offramp.devlib.numbers import gcd
 
+_ANY_STRIDE = 2**63 - 1
+
+
+# An item size, a shape and strides. The tests take these, so that one version serves all arrays of a rank.
+Layout = tuple[int, ...]
+
+
+@native(inline=True)
+def _layout(array: Any) -> Layout:
+    return (array.itemsize, *array.shape, *array.strides)
+
 
 @native(inline=True)
 def extent(array: Any) -> tuple[int, int]:
     """The addresses of the first byte and of the one after the last."""
-    low = reinterpret(int, data_of(array))
-    high = low + array.itemsize
-    for size, stride in zip(array.shape, array.strides, strict=True):
-        reach = (size - 1) * stride
-        low, high = low + min(reach, 0), high + max(reach, 0)
-    return low, high
-
-
-@native(inline=True)
-def extents_meet(first: Any, second: Any) -> bool:
-    (low, high), (other_low, other_high) = extent(first), extent(second)
-    return low < other_high and other_low < high
+    low, high = _stretch(_layout(array), _ANY_STRIDE)
+    return reinterpret(int, data_of(array)) + low, reinterpret(int, data_of(array)) + high
 
 
 @native(inline=True)
@@ -30,12 +31,18 @@ def is_same_view(first: Any, second: Any) -> bool:
     return data_of(first) == data_of(second) and first.strides == second.strides and first.shape == second.shape
 
 
-@native(cold=True)
-def _may_interleave(distance: int, layout: tuple[int, ...], other_layout: tuple[int, ...]) -> bool:
-    """For arrays whose extents meet, false if they are sure to share no byte, as two columns of a matrix are.
+@native
+def _may_meet(distance: int, layout: Layout, other_layout: Layout) -> bool:
+    """`distance` is from the first array's data to the second's."""
+    (low, high), (other_low, other_high) = _stretch(layout, _ANY_STRIDE), _stretch(other_layout, _ANY_STRIDE)
+    return (
+        low < distance + other_high and distance + other_low < high and _may_interleave(distance, layout, other_layout)
+    )
 
-    `distance` is from the first's data to the second's. A layout is an item size, a shape and strides.
-    """
+
+@native(cold=True)
+def _may_interleave(distance: int, layout: Layout, other_layout: Layout) -> bool:
+    """For arrays whose extents meet, false if they are sure to share no byte, as two columns of a matrix are."""
     # Seen modulo the strides of their outer axes, each array covers one stretch, and these may lie apart.
     for period in layout[1 + len(layout) // 2 :] + other_layout[1 + len(other_layout) // 2 :]:
         common = _common_stride(other_layout, abs(period), _common_stride(layout, abs(period), 0))
@@ -49,7 +56,7 @@ def _may_interleave(distance: int, layout: tuple[int, ...], other_layout: tuple[
 
 
 @native(inline=True)
-def _common_stride(layout: tuple[int, ...], period: int, common: int) -> int:
+def _common_stride(layout: Layout, period: int, common: int) -> int:
     for stride in layout[1 + len(layout) // 2 :]:
         if abs(stride) >= period:
             common = gcd(common, stride)
@@ -57,7 +64,7 @@ def _common_stride(layout: tuple[int, ...], period: int, common: int) -> int:
 
 
 @native(inline=True)
-def _stretch(layout: tuple[int, ...], period: int) -> tuple[int, int]:
+def _stretch(layout: Layout, period: int) -> tuple[int, int]:
     """The bytes that the axes with strides below `period` reach."""
     low, high, ndim = 0, layout[0], len(layout) // 2
     for size, stride in zip(layout[1 : 1 + ndim], layout[1 + ndim :], strict=True):
@@ -70,17 +77,20 @@ def _stretch(layout: tuple[int, ...], period: int) -> tuple[int, int]:
 def may_share(first: Any, second: Any) -> bool:
     """False only if no byte belongs to both arrays."""
     distance = reinterpret(int, data_of(second)) - reinterpret(int, data_of(first))
-    return extents_meet(first, second) and _may_interleave(
-        distance, (first.itemsize, *first.shape, *first.strides), (second.itemsize, *second.shape, *second.strides)
-    )
+    return _may_meet(distance, _layout(first), _layout(second))
 
 
 @native(inline=True)
 def may_repeat(array: Any) -> bool:
     """False only if no two indices reach the same byte, which takes stride tricks."""
-    for axis, (size, stride) in enumerate(zip(array.shape, array.strides, strict=True)):
-        within = array.itemsize
-        for other, (other_size, other_stride) in enumerate(zip(array.shape, array.strides, strict=True)):
+    return _may_repeat(array.itemsize, array.shape, array.strides)
+
+
+@native
+def _may_repeat(itemsize: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    for axis, (size, stride) in enumerate(zip(shape, strides, strict=True)):
+        within = itemsize
+        for other, (other_size, other_stride) in enumerate(zip(shape, strides, strict=True)):
             if other != axis and abs(other_stride) <= abs(stride):
                 within += (other_size - 1) * abs(other_stride)
         if size > 1 and abs(stride) < within:

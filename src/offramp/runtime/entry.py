@@ -108,6 +108,7 @@ class Entry:
         if isinstance(type, Array):
             pattern.size, pattern.letter, pattern.ndim = type.element.size, ord(type.element.kind), type.ndim
             pattern.unit_axis = -1 if type.unit_axis is None else type.unit_axis
+            pattern.width = -1 if type.width is None else type.width
             pattern.flags = cpython.ARRAY_ALIGNED * type.aligned | cpython.ARRAY_WRITEABLE * type.writable
             if type.element.record:
                 pattern.record, pattern.alignment = self._keep(type.element.dtype), type.element.alignment

@@ -140,11 +140,12 @@ class ExpressionWriter:
         return self.compute(f"shufflevector {kind} {first}, {kind} poison, <{splat.type.lanes} x i32> zeroinitializer")
 
     def _lanes(self, picked: Op) -> str:
-        (vector,) = picked.operands
+        first, second = (self.typed(picked.operands[at]) for at in (0, -1))
         choice = Const(picked.detail, Vector(Scalar("i", 32), len(picked.detail)))
-        return self.compute(
-            f"shufflevector {self.typed(vector)}, {type_name(vector.type)} poison, {self.typed(choice)}"
-        )
+        return self.compute(f"shufflevector {first}, {second}, {self.typed(choice)}")
+
+    def _lane(self, _: Op) -> str:
+        return "0"  # a linear value is kept as its first lane's
 
     def _context(self, _: Op) -> str:
         return "%context"

@@ -11,9 +11,10 @@ from offramp.compiler.codegen.expressions import ExpressionWriter
 from offramp.compiler.codegen.spelling import type_name
 from offramp.compiler.ir import effects
 from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.nodes import STREAM_ALIGNMENT
 from offramp.compiler.ir.primitives import EFFECTS
 from offramp.compiler.ir.types import BOOL, INT8, Type, Vector, element_of, like
-from offramp.compiler.ir.values import FALSE, Const, Expr, Var
+from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, Var
 from offramp.core.errors import Span
 from offramp.core.layouts import Context
 from offramp.core.native import sizeof
@@ -177,7 +178,10 @@ class FunctionWriter(ExpressionWriter):
         stored = _in_memory(store.value.type)
         value = f"{type_name(stored)} {self.converted(self.value(store.value), store.value.type, stored)}"
         align = element_of(stored).size if store.aligned else 1
-        if store.mask is None:
+        if store.streams == TRUE:
+            hint = self.module.metadata("!{i32 1}")
+            self.write(f"store {value}, {self.typed(store.destination)}, align {STREAM_ALIGNMENT}, !nontemporal {hint}")
+        elif store.mask is None:
             self.write(f"store {value}, {self.typed(store.destination)}, align {align}")
         else:
             how = "scatter" if isinstance(store.destination.type, Vector) else "store"

@@ -1,5 +1,6 @@
 """How LLVM spells types, constants and names."""
 
+import functools
 import re
 import struct
 
@@ -7,6 +8,7 @@ from offramp.compiler.ir.types import Pointer, Scalar, Type, Vector, element_of
 from offramp.compiler.ir.values import Const
 
 
+@functools.cache
 def type_name(type: Type) -> str:
     match type:
         case Scalar("f", bits):

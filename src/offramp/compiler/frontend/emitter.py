@@ -1,5 +1,6 @@
 """A builder that also knows the source's rules: which checks are on, and how to call another function."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -14,12 +15,15 @@ from offramp.compiler.frontend.values import (
     type_of,
     variables_in,
 )
+from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import Builder
 from offramp.compiler.ir.types import FLOAT, FLOAT64, INT, Scalar
 from offramp.compiler.ir.values import Const, Expr, convert, op
 from offramp.core.errors import CompileError, Span
 from offramp.core.native import Compilable, Options
+
+_BULKY = 20  # statements
 
 
 class Unreachable(Exception):
@@ -32,6 +36,11 @@ class Instance:
 
     function: ir.Function
     result: ValueType | None = None
+
+    @functools.cached_property
+    def is_bulky_arithmetic(self) -> bool:
+        """Then a user's code calls it even if it is inline: that runs as fast, and it is compiled only once."""
+        return len(list(walk.statements(self.function.body))) > _BULKY and effects.is_elementwise(self.function)
 
 
 class Instantiate(Protocol):
@@ -102,7 +111,7 @@ class Emitter(Builder):
         operands = [self.stored(leaf) for leaf in leaves(arguments)]
         result = fresh(instance.result)
         targets = variables_in(result)
-        if compilable.options.inline:
+        if compilable.options.inline and (self.options.library or not instance.is_bulky_arithmetic):
             self.assign_all(targets, self.inline(instance.function, operands))
         else:
             self.emit(ir.Call(targets, instance.function, tuple(operands)))

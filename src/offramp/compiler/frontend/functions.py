@@ -3,6 +3,8 @@
 import ast
 import threading
 from collections.abc import Callable
+from dataclasses import replace
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from offramp.compiler.frontend import closures, conversions
@@ -15,10 +17,22 @@ from offramp.compiler.frontend.promotion import join
 from offramp.compiler.frontend.scope import Return, Scope
 from offramp.compiler.frontend.source import syntax_tree
 from offramp.compiler.frontend.statements import lower_suite
-from offramp.compiler.frontend.values import NONE, ValueType, describe, fresh, leaves, type_of, variables_in
+from offramp.compiler.frontend.values import (
+    NONE,
+    Static,
+    ValueType,
+    describe,
+    fresh,
+    leaves,
+    map_leaves,
+    type_of,
+    variables_in,
+)
 from offramp.compiler.frontend.variables import Binding
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
+from offramp.compiler.ir.types import Array
+from offramp.compiler.ir.values import Expr, Var
 from offramp.core.errors import CompileError, Span
 from offramp.core.native import Compilable, Options
 
@@ -37,7 +51,11 @@ class Translation(NamedTuple):
 
 def translate(callee: Compilable, types: tuple[ValueType, ...]) -> Translation:
     translator = _Translator(is_library=False)
-    instance = translator.instantiate(callee, types, callee.options.fastmath)
+    arguments = tuple(map(fresh, types))
+    instance = translator.instantiate(
+        callee, tuple(type_of(map_leaves(each, _without_width)) for each in arguments), callee.options.fastmath
+    )
+    instance.function.widths = tuple(each.type.width or 0 for each in leaves(arguments) if isinstance(each.type, Array))
     arrays = translator.captures.arrays
     users = {function for function in walk.callees(instance.function) if not function.options.library}
     for function in users:
@@ -49,6 +67,11 @@ def translate(callee: Compilable, types: tuple[ValueType, ...]) -> Translation:
         cause = f"'{nested.__name__}' is defined in compiled code, so it cannot be returned to Python"
         raise nested.error(nested.tree, cause, "define it in a plain function, with @jit on it")
     return Translation(instance.function, instance.result, translator.captures.all)
+
+
+def _without_width(argument: Expr) -> Expr:
+    """Types are simpler without it; `passes.widths` brings it back."""
+    return Var(replace(argument.type, width=None)) if isinstance(argument.type, Array) else argument
 
 
 def library_emitter(span: Span = ir.NOWHERE) -> Emitter:
@@ -101,7 +124,8 @@ class _Translator:
         """Compiles a function until its recursive calls have assumed the result type that it really has."""
         tree = callee.tree or self._tree(callee)
         instance = self._instances[key] = Instance(ir.Function(tree.name, (), (), [], callee.options))
-        instance.function.signature = f"{callee.function.__module__}.{callee.function.__qualname__}{key[2:4]}"
+        if self._is_library:
+            instance.function.signature = _lasting_name(callee.function, key[2:4])
         known = len(self._instances)
         for _ in range(MAX_CALL_DEPTH):
             self._unfinished[key] = False
@@ -126,6 +150,16 @@ class _Translator:
         raise CompileError(
             cause, scope.emit.span, "keep the types of a recursive function's arguments and result fixed"
         )
+
+
+def _lasting_name(thing: Any, *details: Any) -> str:
+    """Tells apart the closures of one function too."""
+    if isinstance(thing, FunctionType):
+        held = tuple(cell.cell_contents for cell in thing.__closure__ or ())
+        return f"{thing.__module__}.{thing.__qualname__}{_lasting_name((*details, *held))}"
+    if isinstance(thing, Static):
+        return _lasting_name(thing.value)
+    return f"({', '.join(map(_lasting_name, thing))})" if type(thing) is tuple else repr(thing)
 
 
 def _lower_function(scope: Scope, instance: Instance, types: tuple[ValueType, ...]) -> None:

@@ -117,6 +117,13 @@ class Builder:
             yield label
         self.emit(ir.Block(label, [ir.Loop(body)]))
 
+    @contextmanager
+    def counting(self, start: Expr, stop: Expr) -> Iterator[Var]:
+        counter = Var(INT)
+        with self.into([]) as body:
+            yield counter
+        self.emit(ir.For(counter, start, stop, body))
+
     def pack(self, values: Sequence[Expr], spare: int = 0) -> Var:
         """Stack memory that holds the values in slots of 8 bytes, with at least `spare` slots."""
         slots = self.intrinsic("stack", POINTER, detail=8 * max(slot_count(values), spare, 1))

@@ -6,7 +6,7 @@ from typing import Any
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.primitives import EFFECTS
-from offramp.compiler.ir.values import Expr, Op
+from offramp.compiler.ir.values import Expr
 
 CONSTRUCTS = (ir.Region, ir.Spread, ir.Reduce, ir.Privatize, ir.Barrier, ir.Data, ir.Queued)
 _FALLIBLE = (ir.Check, ir.Index, ir.Callback, ir.Exclusive, ir.Atomic, ir.Task, ir.Sharing, *CONSTRUCTS)
@@ -28,9 +28,15 @@ def traits(function: ir.Function) -> ir.Traits:
     return function.traits
 
 
+def is_elementwise(function: ir.Function) -> bool:
+    """Whether it only computes numbers from numbers."""
+    takes_numbers = all(variable.type.kind in "biuf" for variable in function.parameters + function.results)
+    return takes_numbers and traits(function).is_pure
+
+
 def mentions(value: Expr, *names: str) -> bool:
     """Whether an expression holds one of these operations."""
-    return isinstance(value, Op) and (value.name in names or any(mentions(part, *names) for part in value.operands))
+    return not value.operations.isdisjoint(names)
 
 
 def _reads_table(statement: ir.Statement) -> bool:

@@ -42,7 +42,7 @@ class Liveness:
                 live = self._body(body, self._on_failure)
                 self._on_failure = outer
                 return live
-            case ir.Region() | ir.Data() | ir.Reduce() | ir.Exclusive() | ir.Sharing() | ir.Queued():
+            case ir.Region() | ir.Data() | ir.Reduce() | ir.Exclusive() | ir.Sharing() | ir.Queued() | ir.InTurn():
                 return self._body(statement.body, live)
             case ir.Atomic(value, _, _, body):
                 return self._body(body, live | {value}) - {value}

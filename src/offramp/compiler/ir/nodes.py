@@ -16,6 +16,7 @@ from offramp.core.native import Options
 from offramp.core.requests import Request
 
 NOWHERE = Span("", 0)
+STREAM_ALIGNMENT = 16  # what a store needs if it is to bypass the cache
 
 
 class Level(enum.Flag):
@@ -57,7 +58,7 @@ class Label:
     __slots__ = ()
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Statement:
     """Each kind names its fields that hold expressions, assigned variables and bodies, for `walk` to use."""
 
@@ -82,7 +83,7 @@ class Traits(NamedTuple):
 TASK = Traits(may_fail=True, uses_context=True, is_pure=False)  # of what the runtime calls through a pointer
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Function:
     name: str
     parameters: tuple[Var, ...]
@@ -93,13 +94,14 @@ class Function:
     traits: Traits | None = None  # see `effects.traits`
     is_team_form: bool = False  # every thread of a GPU block calls it together, since it starts parallel regions
     team_form: "Function | None" = None
+    widths: tuple[int, ...] = ()  # of the array arguments, when Python is the caller
     signature: str = ""  # tells a library function's instances apart, from one process to the next
 
 
 # Data
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Assign(Statement):
     target: Var
     value: Expr
@@ -107,7 +109,7 @@ class Assign(Statement):
     WRITES = ("target",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Load(Statement):
     """Reads an array's element, or what a pointer points to. A vector has one pointer to all lanes, or one to each."""
 
@@ -121,7 +123,7 @@ class Load(Statement):
     WRITES = ("target",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Store(Statement):
     destination: Expr
     indices: tuple[Expr, ...]
@@ -129,10 +131,11 @@ class Store(Statement):
     mask: Expr | None = None
     aligned: bool = True
     part: int | None = None
-    READS = ("destination", "indices", "value", "mask")
+    streams: Expr | None = None  # whether it had better bypass the cache
+    READS = ("destination", "indices", "value", "mask", "streams")
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Call(Statement):
     """With `lanes`, calls the function's vector form, whose last argument is the mask."""
 
@@ -144,7 +147,7 @@ class Call(Statement):
     WRITES = ("targets",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Intrinsic(Statement):
     """A row of `primitives.EFFECTS`."""
 
@@ -156,7 +159,7 @@ class Intrinsic(Statement):
     WRITES = ("targets",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Callback(Statement):
     """Asks the runtime, which is Python, to serve a request. It may fail."""
 
@@ -183,7 +186,7 @@ class Message:
         return self.kind(f"{self.template.format(*values)} ({span})")
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Check(Statement):
     """Fails unless the condition holds. With no `error`, it passes on one that is already recorded."""
 
@@ -193,7 +196,7 @@ class Check(Statement):
     READS = ("condition", "values")
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Index(Statement):
     """Brings a value into `range(size)`: a negative one wraps, and any other outside it is an error."""
 
@@ -206,7 +209,7 @@ class Index(Statement):
     WRITES = ("target",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Guard(Statement):
     """Runs the body, and carries on after it even if it fails."""
 
@@ -219,7 +222,7 @@ class Guard(Statement):
 # Control
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class If(Statement):
     condition: Expr
     then: Body
@@ -229,19 +232,19 @@ class If(Statement):
     BODIES = ("then", "otherwise")
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Block(Statement):
     label: Label
     body: Body
     BODIES = ("body",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Exit(Statement):
     label: Label
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Loop(Statement):
     """Repeats until an `Exit`."""
 
@@ -257,7 +260,7 @@ class Accumulator(NamedTuple):
     operator: str
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class For(Statement):
     """Counts up by a positive step. The bounds are read once, and nothing else assigns or outlives the counter."""
 
@@ -271,6 +274,7 @@ class For(Statement):
     lanes: int = 0  # how many iterations the vectoriser is to run at once
     tail_lanes: int = 0  # and in what is left after whole groups of those
     max_lanes: int = 0  # if the user limits that
+    is_jammed: bool = False  # whether `lockstep` is to run a few iterations in step
     is_fallback: bool = False  # runs only where a faster copy cannot, so is not worth optimising
     polls_every: int = 0  # as for a `Loop`
     is_sequential: bool = False  # the user wants no threads found for it
@@ -279,10 +283,18 @@ class For(Statement):
     BODIES = ("body",)
 
 
+@dataclass(eq=False, repr=False)
+class InTurn(Statement):
+    """In a vector loop, each lane runs the body by itself, in order. Nothing outside reads what it assigns."""
+
+    body: Body
+    BODIES = ("body",)
+
+
 # Parallelism
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Region(Statement):
     """Starts teams or threads, each of which runs the body. What it assigns is private, unless in `shared`."""
 
@@ -300,7 +312,7 @@ class Region(Statement):
     BODIES = ("body",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Proposal(Region):
     """A loop whose levels are not settled yet. The body is a `Spread`, with what prepares and ends it in each thread.
 
@@ -318,7 +330,7 @@ class Proposal(Region):
     READS = (*Region.READS, "gangs", "team_chunk")
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Spread(Statement):
     """A nest of counted loops whose iterations are divided among the given levels."""
 
@@ -341,7 +353,7 @@ class Spread(Statement):
     BODIES = ("body",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Privatize(Statement):
     """Makes a thread's own copy of a reduction's array, filled with the operator's identity."""
 
@@ -352,7 +364,7 @@ class Privatize(Statement):
     WRITES = ("target",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Reduce(Statement):
     """Ends a reduction. The body folds `partial` into the total, once for each thread or for all of them together."""
 
@@ -364,7 +376,7 @@ class Reduce(Statement):
     BODIES = ("body",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Barrier(Statement):
     pass
 
@@ -377,7 +389,7 @@ class Exclusion(enum.Enum):
     CRITICAL = enum.auto()
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Exclusive(Statement):
     why: Exclusion
     body: Body
@@ -385,7 +397,7 @@ class Exclusive(Statement):
     BODIES = ("body",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Atomic(Statement):
     """Reads a place into `value`, runs the body, and writes `value` back, as one step. The body may run more than once.
 
@@ -402,7 +414,7 @@ class Atomic(Statement):
     BODIES = ("body",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Task(Statement):
     """The body may run later, in any thread of the team. It gets the values that it reads as they are now."""
 
@@ -418,7 +430,7 @@ class Task(Statement):
     BODIES = ("body",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Sharing(Statement):
     """Throughout the body, tasks share these variables with the code that makes them."""
 
@@ -442,7 +454,7 @@ class Motion(NamedTuple):
     uncounted: bool = False  # it is used if it is present, and is otherwise left alone
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Data(Statement):
     """Keeps arrays on a device while the body runs on the host. Only `sections`, views of them, are copied."""
 
@@ -456,7 +468,7 @@ class Data(Statement):
     BODIES = ("body",)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Offload(Data):
     """Runs the body on the device. Of the variables that it assigns, only those `returned` come back."""
 
@@ -476,7 +488,7 @@ class Style(enum.Enum):
         return self in (Style.AS_PROVED, Style.OF_ARRAYS)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Compute(Offload):
     """Serial code for a device, which `passes.compute` makes into regions and kernels."""
 
@@ -488,7 +500,7 @@ class Compute(Offload):
     READS = (*Offload.READS, "gangs", "workers", "lanes")
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Queued(Statement):
     """The body runs after the work in the `awaited` queues. Given a `queue`, it joins that, and the host goes on."""
 
@@ -505,7 +517,7 @@ class Movement(enum.Enum):
     UPDATE = enum.auto()
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class Move(Data):
     """Maps, unmaps or copies arrays, to last beyond this statement. Its body is empty."""
 

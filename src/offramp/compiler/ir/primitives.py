@@ -113,9 +113,10 @@ _OPERATIONS = [
     Operation("offset", {"p": "getelementptr i8, {a}, {b}"}, cost=0),
     # Arrays. `detail` is the axis. A view is made of data, owner, shape and strides.
     *(Operation(name, cost=0) for name in ("data", "owner", "shape", "stride", "view")),
-    # Vectors. `detail` lists the lanes that "lanes" picks.
+    # Vectors. `detail` lists the lanes that "lanes" picks from its one or two operands.
     Operation("splat"),
     Operation("lanes"),
+    Operation("lane", cost=0),  # of a vector loop's counter: its place in the vector
     Operation("extract", {"biufp": "extractelement {a}, {b}"}),
     Operation("insert", {"biufp": "insertelement {a}, {b}, {c}"}),
     Operation("any", {"b": _call("vector.reduce.or")}),

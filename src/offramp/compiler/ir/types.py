@@ -113,6 +113,7 @@ class Array:
     writable: bool = True
     aligned: bool = True
     resident: bool = False  # only a device has its contents
+    width: int | None = None  # only an argument's type says; see `layouts.MAX_WIDTH`
     is_cut: bool = False  # its last axis, though unit, may have size 1 while the next holds elements that lie apart
     kind = "a"
     is_compound = False

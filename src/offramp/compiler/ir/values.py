@@ -28,11 +28,15 @@ from offramp.compiler.ir.types import (
     machine_type,
 )
 
+_NONE: frozenset[Any] = frozenset()
+
 
 class Expr:
     """Python's operators build the machine's operations here, with no promotion. `==` compares structure."""
 
-    __slots__ = ("size", "type", "variables")
+    __slots__ = ("cost", "operations", "size", "type", "variables")
+    cost: int  # as the table of primitives reckons it
+    operations: frozenset[str]  # the names of all that it holds
     size: int  # in nodes, counting a shared one each time
     type: Type
     variables: frozenset["Var"]
@@ -100,6 +104,7 @@ class Var(Expr):
         if type.is_compound:
             self.components: tuple[Var, ...] = tuple(Var(part, name) for _, part in self.scalar.parts)
             self.variables = frozenset(self.components)
+        self.cost, self.operations = 0, _NONE
 
 
 class Const(Expr):
@@ -109,7 +114,8 @@ class Const(Expr):
     __match_args__ = ("value",)
 
     def __init__(self, value: Any, type: Type = INT) -> None:
-        self.value, self.type, self.variables, self.size = value, type, frozenset(), 1
+        self.value, self.type, self.variables, self.size = value, type, _NONE, 1
+        self.cost, self.operations = 0, _NONE
 
     def __eq__(self, other: object) -> bool:
         # By text, since -0.0 is not 0.0 and a NaN is itself.
@@ -125,8 +131,13 @@ class Op(Expr):
 
     def __init__(self, name: str, operands: tuple[Expr, ...], type: Type, detail: Any = None, fast: bool = False):
         self.name, self.operands, self.type, self.detail, self.fast = name, operands, type, detail, fast
-        self.variables = frozenset().union(*[operand.variables for operand in operands])
-        self.size = 1 + sum([operand.size for operand in operands])
+        variables, operations, size, cost = _NONE, frozenset((name,)), 1, OPERATIONS[name].cost
+        for operand in operands:
+            variables |= operand.variables
+            operations |= operand.operations
+            size += operand.size
+            cost += operand.cost
+        self.variables, self.operations, self.size, self.cost = variables, operations, size, cost
         self._hash = hash((name, operands, detail))
 
     def __eq__(self, other: object) -> bool:
@@ -168,15 +179,16 @@ def op(name: str, *given: Expr | float, type: Type | None = None, detail: Any = 
     """An operation, folded if it can be. A Python number takes the type of the first operand."""
     row = OPERATIONS[name]
     model = given[0].type if given and isinstance(given[0], Expr) else INT
-    operands = tuple([_operand(operand, model) for operand in given])
+    operands = tuple([operand if isinstance(operand, Expr) else constant(operand, model) for operand in given])
     if type is None:
         type = like(model, BOOL) if row.compares else model
     if model.is_compound or type.is_compound:
         return _on_compounds(name, operands, type, fast)
-    values = [operand.value for operand in operands if isinstance(operand, Const)]
-    if row.fold and len(values) == len(operands) and not any(isinstance(value, tuple) for value in values):
-        with np.errstate(all="ignore"):
-            return constant(row.fold(*values), type)
+    if row.fold and isinstance(operands[0], Const):
+        values = [each.value for each in operands if isinstance(each, Const) and not isinstance(each.value, tuple)]
+        if len(values) == len(operands):
+            with np.errstate(all="ignore"):
+                return constant(row.fold(*values), type)
     if (simplify := _SIMPLIFIERS.get(name)) and (simpler := simplify(operands, type, detail)) is not None:
         return simpler if simpler.type == type or name == "convert" else convert(simpler, type)
     return Op(name, operands, type, detail, fast and type.kind == "f")
@@ -221,7 +233,7 @@ def zero(type: Type) -> Expr:
 def substitute(value: Expr, replacements: Mapping[Var, Expr]) -> Expr:
     if isinstance(value, Var):
         return replacements.get(value, value)
-    if isinstance(value, Op) and any(variable in replacements for variable in value.variables):
+    if isinstance(value, Op) and not replacements.keys().isdisjoint(value.variables):
         return value.with_operands(tuple([substitute(operand, replacements) for operand in value.operands]))
     return value
 

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.values import FALSE, Expr, Op, Var, substitute
@@ -11,42 +10,56 @@ from offramp.compiler.ir.values import FALSE, Expr, Op, Var, substitute
 S = TypeVar("S", bound=ir.Statement)
 
 
-def _gather(statement: ir.Statement, fields: tuple[str, ...]) -> list[Any]:
-    found: list[Any] = []
-    for name in fields:
-        value = getattr(statement, name)
-        if isinstance(value, tuple):
-            found += value
-        elif value is not None:
-            found.append(value)
-    return found
+class _Fields(dict[type[ir.Statement], Callable[[Any], list[Any]]]):
+    """For each kind of statement, a function that lists what some of its fields hold.
+
+    The compiler spends much of its time here, so each is generated, as the methods of a dataclass are.
+    """
+
+    def __init__(self, role: str) -> None:
+        self._role = role
+
+    def __missing__(self, kind: type[ir.Statement]) -> Callable[[Any], list[Any]]:
+        items = []
+        for name in getattr(kind, self._role):
+            annotation = kind.__dataclass_fields__[name].type
+            is_optional = type(None) in get_args(annotation)
+            one = f"*([] if s.{name} is None else [s.{name}])" if is_optional else f"s.{name}"
+            items.append(f"*s.{name}" if get_origin(annotation) is tuple else one)
+        return self.setdefault(kind, eval(f"lambda s: [{', '.join(items)}]"))
+
+
+_OPERANDS, _TARGETS, _BODIES = _Fields("READS"), _Fields("WRITES"), _Fields("BODIES")
 
 
 def operands(statement: ir.Statement) -> list[Expr]:
-    return _gather(statement, statement.READS)
+    return _OPERANDS[type(statement)](statement)
 
 
 def targets(statement: ir.Statement) -> list[Var]:
-    return _gather(statement, statement.WRITES)
+    return _TARGETS[type(statement)](statement)
 
 
 def bodies(statement: ir.Statement) -> list[ir.Body]:
-    return [getattr(statement, name) for name in statement.BODIES]
+    return _BODIES[type(statement)](statement)
 
 
 def uses(statement: ir.Statement) -> frozenset[Var]:
     """The variables that the statement itself reads, leaving its bodies aside."""
-    return frozenset().union(*[operand.variables for operand in operands(statement)])
+    found: frozenset[Var] = frozenset()
+    for operand in _OPERANDS[type(statement)](statement):
+        found |= operand.variables
+    return found
 
 
-def statements(body: Iterable[ir.Statement]) -> Iterator[ir.Statement]:
+def statements(body: Iterable[ir.Statement]) -> list[ir.Statement]:
     """Every statement at any depth, in the order of the text."""
-    pending = list(body)[::-1]
-    while pending:
-        statement = pending.pop()
-        yield statement
-        for name in reversed(statement.BODIES):
-            pending += reversed(getattr(statement, name))
+    found = []
+    for statement in body:
+        found.append(statement)
+        for name in statement.BODIES:
+            found += statements(getattr(statement, name))
+    return found
 
 
 def find(body: Iterable[ir.Statement], kind: type[S]) -> list[S]:
@@ -54,12 +67,12 @@ def find(body: Iterable[ir.Statement], kind: type[S]) -> list[S]:
 
 
 def contains(body: Iterable[ir.Statement], *kinds: type[ir.Statement]) -> bool:
-    return any(isinstance(statement, kinds) for statement in statements(body))
+    return any(issubclass(kind, kinds) for kind in set(map(type, statements(body))))
 
 
 def assigned(body: Iterable[ir.Statement]) -> dict[Var, None]:
     """The variables that the body assigns, as a set with a repeatable order."""
-    return dict.fromkeys(target for statement in statements(body) for target in targets(statement))
+    return {target: None for statement in statements(body) for target in _TARGETS[type(statement)](statement)}
 
 
 def assignment_counts(body: ir.Body) -> Counter[Var]:
@@ -87,7 +100,9 @@ def in_order_of_use(variables: Iterable[Var], body: ir.Body) -> list[Var]:
 
 def escapes(body: ir.Body) -> set[ir.Label]:
     """The labels outside the body that it can exit to."""
-    return {exit.label for exit in find(body, ir.Exit)} - {block.label for block in find(body, ir.Block)}
+    found = statements(body)
+    exits = {part.label for part in found if isinstance(part, ir.Exit)}
+    return exits and exits - {part.label for part in found if isinstance(part, ir.Block)}
 
 
 def never_ends(body: ir.Body) -> bool:
@@ -102,6 +117,13 @@ def never_ends(body: ir.Body) -> bool:
     return False
 
 
+def _changed(statement: S, changes: dict[str, Any]) -> S:
+    """`dataclasses.replace`, at a third of its cost."""
+    copy = object.__new__(type(statement))
+    vars(copy).update(vars(statement), **changes)
+    return copy
+
+
 def _mapped(statement: ir.Statement, fields: tuple[str, ...], change: Callable[[Any], Any]) -> dict[str, Any]:
     changes = {}
     for name in fields:
@@ -112,24 +134,29 @@ def _mapped(statement: ir.Statement, fields: tuple[str, ...], change: Callable[[
 
 
 def map_operands(statement: S, change: Callable[[Expr], Expr]) -> S:
-    return replace(statement, **_mapped(statement, statement.READS, change))
+    return _changed(statement, _mapped(statement, statement.READS, change))
 
 
 def map_targets(statement: S, change: Callable[[Var], Var]) -> S:
-    return replace(statement, **_mapped(statement, statement.WRITES, change))
+    return _changed(statement, _mapped(statement, statement.WRITES, change))
 
 
 def map_bodies(statement: S, change: Callable[[ir.Body], ir.Body]) -> S:
-    return replace(statement, **_mapped(statement, statement.BODIES, change)) if statement.BODIES else statement
+    return _changed(statement, _mapped(statement, statement.BODIES, change)) if statement.BODIES else statement
 
 
 def rewrite(body: ir.Body, change: Callable[[Any], ir.Body | None]) -> ir.Body:
     """Replaces statements, innermost first. Where `change` gives None the statement stays."""
     result: ir.Body = []
     for statement in body:
-        statement = map_bodies(statement, lambda inner: rewrite(inner, change))
-        replacement = change(statement)
-        result += [statement] if replacement is None else replacement
+        if statement.BODIES:
+            statement = _changed(
+                statement, {name: rewrite(getattr(statement, name), change) for name in statement.BODIES}
+            )
+        if (replacement := change(statement)) is None:
+            result.append(statement)
+        else:
+            result += replacement
     return result
 
 
@@ -152,7 +179,7 @@ def rename(body: ir.Body, names: Mapping[Var, Var], **changes: Any) -> ir.Body:
                 fields["shared"] = tuple(map(new, statement.shared))
             case ir.Offload():
                 fields["returned"] = tuple(map(new, statement.returned))
-        return [replace(statement, **fields, **changes)]
+        return [_changed(statement, fields | changes)]
 
     return rewrite(body, copy)
 

@@ -4,15 +4,16 @@ An index qualifies if it is a polynomial that is linear in the counters. Its lea
 loops come from putting in their bounds. What is left is a limit on the loop's own counter, or a plain condition.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import is_below
 from offramp.compiler.ir.types import INT
-from offramp.compiler.ir.values import Const, Expr, convert
+from offramp.compiler.ir.values import Const, Expr, Op, convert
 from offramp.compiler.passes.polynomials import Polynomial
-from offramp.compiler.passes.trace import Range, Trace, usual_value
+from offramp.compiler.passes.trace import Range, Step, Trace, usual_value
 
 # The limits are computed in 64 bits, so their factors are held to sizes at which no sum of products can wrap.
 _TERM_BITS = 58
@@ -52,18 +53,21 @@ def _is_plain(polynomial: Polynomial) -> bool:
     return [(number, len(factors)) for number, factors in polynomial] in ([], [(1, 1)])
 
 
-def safe_range(body: ir.Body, loop: Range | None, only_unguarded: bool = False) -> SafeRange:
-    """With no loop, the conditions for the whole of a body."""
+def safe_range(
+    body: ir.Body, loop: Range | None, is_wanted: Callable[[Step], bool] = lambda step: True, has_tables: bool = False
+) -> SafeRange:
+    """With no loop, the conditions for the whole of a body. With `has_tables`, a byte indexes one of 256 entries."""
     trace = Trace(body, [loop.counter] if loop else [])
     safe = SafeRange()
     for step in trace.steps:
-        if isinstance(step.traced, ir.Index) and not (only_unguarded and step.guards):
+        if isinstance(step.traced, ir.Index) and is_wanted(step):
             index = Polynomial.of(usual_value(step.traced))
             found = SafeRange()
             margins = [index, Polynomial.of(step.traced.size) - 1 - index]
             if step.traced.guess:
                 _, low, high = map(Polynomial.of, step.traced.guess)
                 margins += [index - low, high - 1 - index]
+            margins = [_least(margin, trace, has_tables, found) for margin in margins]
             if all(_require(margin, step.loops, loop, trace, found) for margin in margins):
                 safe.indices.add(step.original)
                 safe.exact += found.exact
@@ -74,6 +78,25 @@ def safe_range(body: ir.Body, loop: Range | None, only_unguarded: bool = False) 
                 for new in found.non_negative:
                     _tighten(safe.non_negative, new, sign=1)
     return safe
+
+
+def _least(margin: Polynomial, trace: Trace, has_tables: bool, safe: SafeRange) -> Polynomial:
+    """With each term that is confined to a range, as `h & 255` and `k % n` are, at its worst."""
+    for number, factors in margin:
+        if len(factors) != 1 or trace.is_invariant(factors[0].variables):
+            continue
+        match factors[0]:
+            case Op("and", (_, Const(mask))) | Op("and", (Const(mask), _)) if 0 <= mask < 1 << 32:
+                most = Polynomial.of(int(mask))
+            case Op("modulo", (_, modulus)) if modulus.type.kind == "i" and trace.is_invariant(modulus.variables):
+                most = Polynomial.of(modulus) - 1
+                safe.non_negative.append(most)
+            case Op("convert", (byte,)) if has_tables and (byte.type.kind, byte.scalar.size) == ("u", 1):
+                most = Polynomial.of(255)
+            case _:
+                continue
+        margin = margin - Polynomial.of(factors[0]) * number + most * min(number, 0)
+    return margin
 
 
 def _tighten(limits: list[Polynomial], new: Polynomial, sign: int) -> None:

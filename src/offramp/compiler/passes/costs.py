@@ -3,15 +3,10 @@
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import trip_count
-from offramp.compiler.ir.primitives import OPERATIONS
-from offramp.compiler.ir.values import Const, Expr, Op
+from offramp.compiler.ir.values import Const
 
 CALL = 30
 USUAL_TRIP_COUNT = 32
-
-
-def of_expression(value: Expr) -> int:
-    return sum(OPERATIONS[part.name].cost for part in walk.subexpressions(value) if isinstance(part, Op))
 
 
 def of_statement(statement: ir.Statement) -> int:
@@ -21,7 +16,7 @@ def of_statement(statement: ir.Statement) -> int:
         if isinstance(statement, ir.Call | ir.Intrinsic)
         else int(isinstance(statement, ir.Load | ir.Store | ir.If | ir.Check))
     )
-    return own + sum(map(of_expression, walk.operands(statement)))
+    return own + sum([operand.cost for operand in walk.operands(statement)])
 
 
 def usual_trip_count(loop: ir.Statement) -> int:

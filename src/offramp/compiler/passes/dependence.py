@@ -10,6 +10,8 @@ from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, Var, op
 from offramp.compiler.passes.polynomials import Polynomial
 from offramp.compiler.passes.trace import Range, Step, Trace
 
+NEAR = 64  # a loop that is no longer than this is not worth a test of its length
+
 
 class Access(NamedTuple):
     array: Expr
@@ -22,13 +24,25 @@ class Access(NamedTuple):
         return frozenset().union(*[index.variables for index in self.indices])
 
     @property
+    def variables(self) -> frozenset[Var]:
+        return self.index_variables | self.array.variables
+
+    @property
+    def statement(self) -> ir.Load | ir.Store:
+        assert isinstance(self.step.original, ir.Load | ir.Store)
+        return self.step.original
+
+    @property
+    def value(self) -> Expr:
+        return self.statement.target if isinstance(self.statement, ir.Load) else self.statement.value
+
+    @property
     def bytes(self) -> range:
         """Those of the element that it touches."""
-        statement = self.step.original
-        if not isinstance(statement, ir.Load | ir.Store):
+        if not isinstance(self.step.original, ir.Load | ir.Store):
             return range(self.array.scalar.size)
-        value, start = statement.target if isinstance(statement, ir.Load) else statement.value, statement.part or 0
-        return range(start, start + value.scalar.size)
+        start = self.statement.part or 0
+        return range(start, start + self.value.scalar.size)
 
     def is_other_field(self, other: "Access") -> bool:
         own, others = self.bytes, other.bytes
@@ -50,18 +64,18 @@ def accesses(trace: Trace) -> list[Access]:
     return found
 
 
+def by_element(found: list[Access]) -> list[list[Access]]:
+    """The accesses to each element, or to each field of one."""
+    groups: dict[object, list[Access]] = {}
+    for access in found:
+        indices = (frozenset((product, term[0]) for product, term in each.terms.items()) for each in access.indices)
+        groups.setdefault((access.array, access.bytes, *indices), []).append(access)
+    return list(groups.values())
+
+
 def distinct(found: list[Access]) -> list[Access]:
     """One access for each element and direction."""
-    keys = (
-        (
-            access.array,
-            access.writes,
-            access.bytes,
-            *(frozenset((product, term[0]) for product, term in index.terms.items()) for index in access.indices),
-        )
-        for access in found
-    )
-    return list(dict(zip(keys, found, strict=True)).values())
+    return [last for group in by_element(found) for last in {access.writes: access for access in group}.values()]
 
 
 def conflicting(found: list[Access]) -> Iterator[tuple[Access, Access]]:
@@ -92,6 +106,8 @@ def axis_separation(one: Polynomial, other: Polynomial, loop: Range, trace: Trac
         step = slope.expression
         if gap == Const(0):
             return _known(step.differs(0))
+        if slope.constant and isinstance(gap, Const) and gap.value % slope.constant == 0 and abs(gap.value) <= NEAR:
+            return FALSE
         reach = op("abs", step) * (Polynomial.of(loop.stop) - Polynomial.of(loop.start)).expression
         return _known(step.differs(0) & (gap.equals(0) | remainder(gap, step).differs(0) | (op("abs", gap) >= reach)))
     if slope.constant == 1 and other_slope.constant == 0:

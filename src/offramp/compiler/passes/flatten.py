@@ -53,7 +53,7 @@ class _Flattener:
                 return [ir.Load(target, address, aligned=aligned, span=statement.span)]
             case ir.Store(array, indices, value) if isinstance(array.type, Array):
                 address, aligned = _located(array, indices, statement.part or 0, value)
-                return [ir.Store(address, (), value, aligned=aligned, span=statement.span)]
+                return [replace(statement, destination=address, indices=(), aligned=aligned, part=None)]
             case ir.Assign(target, value) if isinstance(target.type, Array):
                 out = Builder(statement.span)
                 own = self.variables([target])

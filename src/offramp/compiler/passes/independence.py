@@ -1,7 +1,7 @@
 """Decides whether a loop's iterations may run side by side in vector lanes."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from offramp.compiler.frontend.emitter import Emitter
@@ -10,11 +10,13 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import all_of
 from offramp.compiler.ir.liveness import Liveness
 from offramp.compiler.ir.types import Array
-from offramp.compiler.ir.values import FALSE, ONE, Expr, Op, Var, uncast
+from offramp.compiler.ir.values import FALSE, ONE, TRUE, Expr, Op, Var, uncast
 from offramp.compiler.passes.dependence import Access, accesses, conflicting, distinct, separation
+from offramp.compiler.passes.footprints import memory_of
 from offramp.compiler.passes.overlap import may_repeat
 from offramp.compiler.passes.sums import only_folds_into
 from offramp.compiler.passes.trace import Range, Trace
+from offramp.compiler.passes.updates import Update, scattered_updates
 from offramp.devlib import overlap
 
 MAX_PAIRS = 400  # of accesses to compare
@@ -28,10 +30,14 @@ _EXACT_REDUCTIONS = {
     "^": ("xor",),
 }
 
+Pairs = Iterator[tuple[Access, Access]]
+
 
 class Independence(NamedTuple):
     accumulators: tuple[ir.Accumulator, ...]
     test: Callable[[Emitter], Expr]  # emits the condition that must hold at run time
+    updates: tuple[Update, ...] = ()  # at which lanes must take turns
+    is_doubtful: bool = False  # the condition may well fail, though no arrays overlap
 
 
 def independence(loop: ir.For, trace: Trace, liveness: Liveness) -> Independence | str:
@@ -43,12 +49,21 @@ def independence(loop: ir.For, trace: Trace, liveness: Liveness) -> Independence
     outliving = liveness.before[loop.body[0]] | liveness.after[loop] if loop.body else frozenset()
     for variable in assigned:
         if variable in outliving and variable not in accumulators:
-            if (found := _as_reduction(loop.body, variable)) is None:
+            if (reduction := _as_reduction(loop.body, variable)) is None:
                 return f"'{variable.name}' carries a value from one iteration to the next, or past the last"
-            accumulators[variable] = found
-    found_accesses = distinct(accesses(trace))
-    test = _claimed(loop, found_accesses, trace) if loop.independent != FALSE else _proved(loop, found_accesses, trace)
-    return test if isinstance(test, str) else Independence(tuple(accumulators.values()), test)
+            accumulators[variable] = reduction
+    found = accesses(trace)
+    updates = scattered_updates(loop, found, trace)
+    pairs = conflicting(distinct(found))
+    pairs = (
+        pair
+        for pair in pairs
+        if not any(store.is_same_element(pair[0]) and store.is_same_element(pair[1]) for _, store in updates)
+    )
+    verdict = (_claimed if loop.independent != FALSE else _proved)(loop, pairs, trace)
+    if isinstance(verdict, str):
+        return verdict
+    return verdict._replace(accumulators=tuple(accumulators.values()), updates=tuple(updates))
 
 
 def _obstacle(loop: ir.For) -> str | None:
@@ -57,16 +72,11 @@ def _obstacle(loop: ir.For) -> str | None:
     if loop.max_lanes == 1:
         return "a clause allows one lane only"
     for statement in walk.statements(loop.body):
-        if isinstance(statement, ir.Call) and not _is_elementwise(statement.function):
+        if isinstance(statement, ir.Call) and not effects.is_elementwise(statement.function):
             return f"it calls '{statement.function.name}', which has no vector form"
         if isinstance(statement, ir.Region | ir.Task | ir.Intrinsic | ir.Callback | ir.Guard):
             return "it makes arrays, prints, synchronises, or starts threads or tasks"
     return None
-
-
-def _is_elementwise(function: ir.Function) -> bool:
-    takes_numbers = all(variable.type.kind in "biuf" for variable in function.parameters + function.results)
-    return takes_numbers and effects.traits(function).is_pure
 
 
 def _as_reduction(body: ir.Body, variable: Var) -> ir.Accumulator | None:
@@ -79,14 +89,14 @@ def _as_reduction(body: ir.Body, variable: Var) -> ir.Accumulator | None:
     return None
 
 
-def _claimed(loop: ir.For, found: list[Access], trace: Trace) -> Callable[[Emitter], Expr] | str:
-    """The directive speaks for threads. Lanes also share a thread's own arrays, such as a reduction's."""
+def _claimed(loop: ir.For, pairs: Pairs, trace: Trace) -> Independence | str:
+    """The directive speaks for threads. Lanes also share a thread's own arrays: a reduction's, or one for scratch."""
     whole = Range(loop.counter, loop.start, loop.stop)
-    for write, other in conflicting(found):
-        is_updated = write.array == other.array and not other.writes and write.is_same_element(other)
-        if is_updated and not _has_own_elements(write, whole, trace):
-            return f"two iterations may update the same element of {_name(write)}"
-    return lambda emit: loop.independent
+    for write, other in pairs:
+        is_read_back = not other.writes and not set(memory_of(write.array)).isdisjoint(memory_of(other.array))
+        if is_read_back and not _has_own_elements(write, whole, trace):
+            return f"two iterations may use the same element of {_name(write)}"
+    return Independence((), lambda emit: loop.independent)
 
 
 def _has_own_elements(write: Access, loop: Range, trace: Trace) -> bool:
@@ -96,18 +106,16 @@ def _has_own_elements(write: Access, loop: Range, trace: Trace) -> bool:
     return any(line and line[0].constant != 0 and trace.origins.keys().isdisjoint(line[1].variables) for line in lines)
 
 
-def _proved(loop: ir.For, found: list[Access], trace: Trace) -> Callable[[Emitter], Expr] | str:
+def _proved(loop: ir.For, all_pairs: Pairs, trace: Trace) -> Independence | str:
     whole = Range(loop.counter, loop.start, loop.stop)
     if not all(isinstance(store.destination.type, Array) for store in walk.find(loop.body, ir.Store)):
         return "it assigns a shared variable"
-    return apartness(found, trace, lambda write, other: separation(write, other, whole, trace))
+    return apartness(all_pairs, trace, lambda write, other: separation(write, other, whole, trace))
 
 
-def apartness(
-    found: list[Access], trace: Trace, separated: Callable[[Access, Access], Expr]
-) -> Callable[[Emitter], Expr] | str:
+def apartness(all_pairs: Pairs, trace: Trace, separated: Callable[[Access, Access], Expr]) -> Independence | str:
     """A test that no iteration writes what another uses. `separated` gives the condition for two uses of one array."""
-    pairs = list(itertools.islice(conflicting(found), MAX_PAIRS + 1))
+    pairs = list(itertools.islice(all_pairs, MAX_PAIRS + 1))
     if len(pairs) > MAX_PAIRS:
         return "it has too many array accesses to compare"
     conditions: list[Expr] = []
@@ -133,10 +141,10 @@ def apartness(
             is_harmless = all_of(aparts)
             if is_harmless != FALSE:
                 is_harmless &= emit.compute(overlap.is_same_view, first, second)
-            tests.append(is_harmless | ~emit.compute(overlap.extents_meet, first, second))
+            tests.append(is_harmless | ~emit.compute(overlap.may_share, first, second))
         return all_of([*dict.fromkeys(conditions), *tests])
 
-    return test
+    return Independence((), test, is_doubtful=all_of(conditions) != TRUE)
 
 
 def _name(access: Access) -> str:

@@ -46,3 +46,17 @@ def _depends_on_target(statement: ir.Statement) -> bool:
     """Then a query's answer may have to pass into the function or out of it."""
     is_gated = isinstance(statement, ir.Intrinsic) and statement.name == "ptx"
     return is_gated or any(effects.mentions(part, "arch", "ptx_version") for part in walk.operands(statement))
+
+
+def inline_library(body: ir.Body) -> ir.Body:
+    """For a GPU, which compiles nothing apart: the bulky functions that the front end left as calls."""
+
+    def change(call: ir.Statement) -> ir.Body | None:
+        if not (isinstance(call, ir.Call) and call.function.options.inline):
+            return None
+        out = Builder(call.span)
+        for target, result in zip(call.targets, out.inline(call.function, call.arguments), strict=True):
+            out.assign(target, result)
+        return out.body
+
+    return walk.rewrite(body, change)

@@ -128,6 +128,9 @@ class Partitioner:
         if len(counts) == 1:
             emit.emit(replace(inner, start=starts[0] + begin, stop=starts[0] + end))
             return
+        if len(counts) == 2:
+            _rectangles(division, begin, end, inner)
+            return
         width, row = counts[-1], Var(INT)
         with emit.into([]) as body:
             rest: Expr = row
@@ -139,6 +142,31 @@ class Partitioner:
             emit.emit(replace(inner, start=emit.once(starts[-1] + first), stop=emit.once(starts[-1] + last)))
         with emit.when(begin < end):
             emit.emit(ir.For(row, quotient(begin, width), quotient(end - 1, width) + 1, body))
+
+
+def _rectangles(division: Division, begin: Expr, end: Expr, inner: ir.For) -> None:
+    """A stretch of two loops is the rest of a row, some whole rows, and the start of another."""
+    emit, (top, left), width = division.emit, division.starts, division.counts[1]
+    position = emit.variable(begin)
+    with emit.loop() as done:
+        emit.exit_if(position >= end, done)
+        row, column = emit.once(quotient(position, width)), emit.once(remainder(position, width))
+        columns = emit.once(op("min", width - column, end - position))
+        rows = emit.once(select(columns.equals(width), quotient(end - position, width), 1))
+        inner = replace(inner, start=emit.once(left + column), stop=emit.once(left + column + columns))
+        bounds = emit.once(top + row), emit.once(top + row + rows)
+        emit.assign(position, position + rows * columns)
+        emit.emit(
+            ir.For(
+                division.loop.counters[0],
+                *bounds,
+                [inner],
+                ONE,
+                inner.independent,
+                inner.accumulators,
+                max_lanes=inner.max_lanes,
+            )
+        )
 
 
 def _among(levels: Level) -> tuple[Const, Const]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from offramp.compiler.ir.types import INT
-from offramp.compiler.ir.values import ZERO, Const, Expr, Op, Var, constant, convert, uncast
+from offramp.compiler.ir.values import ZERO, Const, Expr, Op, Var, constant, convert, substitute, uncast
 
 MAX_TERMS = 16
 Product = frozenset[tuple[Expr, int]]  # factors, with their powers
@@ -65,6 +65,10 @@ class Polynomial:
         )
         rest = _sum([(n, factors) for n, factors in self if factors.count(counter) != 1])
         return None if counter in slope.variables | rest.variables else (slope, rest)
+
+    def at(self, counter: Var, value: Expr) -> "Polynomial":
+        """With a value in the counter's place."""
+        return Polynomial.of(substitute(self.expression, {counter: value}))
 
     @property
     def expression(self) -> Expr:

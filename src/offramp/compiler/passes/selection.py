@@ -1,37 +1,49 @@
 """Chooses which loop of each nest to vectorise, and how wide.
 
 Any loop may be chosen, an outer one too. What decides is mostly stride: lanes that read neighbouring elements are
-cheap, and lanes that gather are not.
+cheap, and lanes that gather are not. A loop round the chosen one, or round a scalar loop, may be jammed.
 """
 
 from dataclasses import replace
 from typing import NamedTuple
 
+from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.functions import library_emitter
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.liveness import Liveness
-from offramp.compiler.ir.types import Array
-from offramp.compiler.ir.values import FALSE, Expr
-from offramp.compiler.passes import costs
+from offramp.compiler.ir.values import FALSE, TRUE, Expr, strides
+from offramp.compiler.passes import costs, lockstep
+from offramp.compiler.passes.dependence import Access, accesses
 from offramp.compiler.passes.independence import Independence, independence
 from offramp.compiler.passes.polynomials import Polynomial
 from offramp.compiler.passes.remarks import Remarks
 from offramp.compiler.passes.trace import Trace, derived
+from offramp.compiler.passes.updates import in_turns
+from offramp.compiler.passes.vector_memory import INTERLEAVED
 
 MAX_LANES = 64
 MAX_STATEMENTS = 2000
 # For each lane, in the units of `costs`. A vector of neighbouring elements costs about what one scalar does.
 GATHER, SCATTER = 6.0, 10.0
+IN_TURN = 1.5
 DIVERGENCE = 1.5  # lanes of an inner loop wait for the slowest
 SET_UP = 20
 COUNTING = 2
 FLOAT_LATENCY = 6  # a scalar loop that carries a float from one iteration to the next goes no faster than this
 
 
+class _Choice(NamedTuple):
+    """With no lanes, the loop is jammed."""
+
+    verdict: Independence
+    lanes: int = 0
+    width: int = 0  # the lanes of one vector
+
+
 class _Plan(NamedTuple):
     cost: float
-    choices: dict[ir.For, tuple[Independence, int, int]]
+    choices: dict[ir.For, _Choice]
     reasons: dict[ir.For, str]
 
 
@@ -39,32 +51,42 @@ def select_vector_loops(function: ir.Function, vector_bytes: int, remarks: Remar
     if not walk.contains(function.body, ir.For):
         return function.body
     plan = _Planner(Liveness(function.body, frozenset(function.results)), vector_bytes).body(function.body)
+    return _marked(function.body, plan, remarks)
 
-    def marked(body: ir.Body) -> ir.Body:
-        emit = library_emitter()
-        for statement in body:
-            if isinstance(statement, ir.For) and statement in plan.choices:
-                (accumulators, test), lanes, width = plan.choices[statement]
-                emit.span = statement.span
-                remarks.add(statement.span, f"vectorised: {lanes} iterations at once")
-                emit.emit(
-                    replace(
-                        statement,
-                        independent=test(emit),
-                        accumulators=accumulators,
-                        lanes=lanes,
-                        tail_lanes=min(width, lanes),
-                    )
-                )
-                continue
-            if isinstance(statement, ir.For):
-                if statement.span is not ir.NOWHERE and statement in plan.reasons:
-                    remarks.add(statement.span, f"not vectorised: {plan.reasons[statement]}")
-                statement = replace(statement, independent=FALSE)
-            emit.body.append(walk.map_bodies(statement, marked))
-        return emit.body
 
-    return marked(function.body)
+def _marked(body: ir.Body, plan: _Plan, remarks: Remarks) -> ir.Body:
+    emit = library_emitter()
+    for statement in body:
+        emit.span = statement.span
+        if not isinstance(statement, ir.For):
+            emit.body.append(walk.map_bodies(statement, lambda inner: _marked(inner, plan, remarks)))
+        elif (choice := plan.choices.get(statement)) and choice.lanes:
+            remarks.add(statement.span, f"vectorised: {choice.lanes} iterations at once")
+            _mark_vector_loop(emit, statement, choice)
+        else:
+            if statement.span is not ir.NOWHERE and statement in plan.reasons:
+                remarks.add(statement.span, f"not vectorised: {plan.reasons[statement]}")
+            loop = replace(statement, body=_marked(statement.body, plan, remarks), independent=FALSE)
+            if choice:
+                remarks.add(statement.span, f"{lockstep.COPIES} iterations go through their inner loops together")
+                test, accumulators = choice.verdict.test(emit), choice.verdict.accumulators
+                loop = replace(loop, is_jammed=True, independent=test, accumulators=accumulators)
+            emit.emit(loop)
+    return emit.body
+
+
+def _mark_vector_loop(emit: Emitter, loop: ir.For, choice: _Choice) -> None:
+    verdict, lanes = choice.verdict, choice.lanes
+    vector = replace(
+        in_turns(loop, verdict.updates),
+        accumulators=verdict.accumulators,
+        lanes=lanes,
+        tail_lanes=min(choice.width, lanes),
+    )
+    if verdict.is_doubtful:  # then the scalar form deserves better than a fallback
+        emit.emit(ir.If(verdict.test(emit), [replace(vector, independent=TRUE)], walk.rename([loop], {})))
+    else:
+        emit.emit(replace(vector, independent=verdict.test(emit)))
 
 
 class _Planner:
@@ -73,7 +95,7 @@ class _Planner:
 
     def body(self, body: ir.Body) -> _Plan:
         total = 0.0
-        choices: dict[ir.For, tuple[Independence, int, int]] = {}
+        choices: dict[ir.For, _Choice] = {}
         reasons: dict[ir.For, str] = {}
         for statement in body:
             plans = (
@@ -103,9 +125,26 @@ class _Planner:
             estimate = _VectorEstimate(loop, trace, verdict, self.vector_bytes)
             cost = estimate.cost(loop.body) * max(trips, estimate.width) + SET_UP
             if cost < scalar.cost:
-                return _Plan(cost, {loop: (verdict, estimate.lanes(loop), max(estimate.width, 2))}, {})
+                return _Plan(cost, {loop: _Choice(verdict, estimate.lanes(loop), max(estimate.width, 2))}, {})
+            if self._is_worth_jamming(loop, trace, verdict, inner):
+                return scalar._replace(choices={loop: _Choice(verdict), **self._narrowed(inner.choices)})
             verdict = "its elements lie apart in memory, or it is too short"
         return scalar._replace(reasons=scalar.reasons | ({} if inner.choices else {loop: verdict}))
+
+    def _is_worth_jamming(self, loop: ir.For, trace: Trace, verdict: Independence, inner: _Plan) -> bool:
+        if verdict.is_doubtful or verdict.updates:
+            return False
+        are_plain = all(choice.lanes and not choice.verdict.is_doubtful for choice in inner.choices.values())
+        return are_plain and lockstep.is_worth_jamming(loop, trace, inner.choices, self.liveness)
+
+    def _narrowed(self, choices: dict[ir.For, _Choice]) -> dict[ir.For, _Choice]:
+        """Jammed copies need registers too."""
+        vectors = _registers(self.vector_bytes) // 2 // lockstep.COPIES
+        return {loop: old._replace(lanes=min(old.lanes, vectors * old.width)) for loop, old in choices.items()}
+
+
+def _registers(vector_bytes: int) -> int:
+    return 16 if vector_bytes == 32 else 32
 
 
 def _likelihood(statement: ir.Statement) -> float:
@@ -116,6 +155,8 @@ class _VectorEstimate:
     def __init__(self, loop: ir.For, trace: Trace, verdict: Independence, vector_bytes: int) -> None:
         self.counter, self.trace, self.vector_bytes = loop.counter, trace, vector_bytes
         self.traced = {step.original: step.traced for step in trace.steps}
+        self.accesses = {access.step.original: access for access in accesses(trace)}
+        self.in_turn = {access.step.original for update in verdict.updates for access in update}
         partials = [accumulator.variable for accumulator in verdict.accumulators]
         self.varying = derived(loop.body, lambda statement: False, [loop.counter, *partials])
         # Integers that only count or index are seldom held in vectors, so they do not set the width.
@@ -144,10 +185,12 @@ class _VectorEstimate:
         return DIVERGENCE
 
     def _own_cost(self, statement: ir.Statement) -> float:
+        if statement in self.in_turn:
+            return IN_TURN
         match self.traced[statement]:
-            case ir.Load(_, array, indices) if not self._is_contiguous(array, indices):
-                return GATHER
-            case ir.Store(array, indices) if not self._is_contiguous(array, indices):
+            case ir.Load() | ir.Store() if statement in self.accesses:
+                return self._access_cost(self.accesses[statement])
+            case ir.Load(_, pointer) | ir.Store(pointer) if self._varies(pointer):
                 return SCATTER
             case ir.Call(_, function) if function.options.cold:
                 return 0
@@ -156,20 +199,33 @@ class _VectorEstimate:
         divides = any(effects.mentions(operand, "floor_divide", "modulo") for operand in walk.operands(statement))
         return cost if divides and self.vector_bytes < 64 else cost / self.width * (2 if divides else 1)
 
-    def _is_contiguous(self, array: Expr, indices: tuple[Expr, ...]) -> bool:
-        """Or the same for all lanes."""
-        if self._varies(array):
-            return False
-        unit_axis = array.type.unit_axis if isinstance(array.type, Array) else None
-        for axis, index in enumerate(indices):
-            line = Polynomial.of(index).split(self.counter)
-            if not line or self._varies(line[1]) or line[0].constant not in ((-1, 0, 1) if axis == unit_axis else (0,)):
-                return False
-        return True
+    def _access_cost(self, access: Access) -> float:
+        spacing = self._spacing(access)
+        if spacing in (-1, 0, 1):
+            return 1 / self.width
+        is_interleaved = spacing in INTERLEAVED and (self.vector_bytes == 64 or not access.writes)
+        cost = 2 * (spacing or 0) / self.width if is_interleaved else SCATTER if access.writes else GATHER
+        # `reuse` makes it just once for all the turns of an inner loop that it does not depend on.
+        loops, is_followed = access.step.loops, self.trace.origins.keys().isdisjoint(access.variables)
+        moves = [loop.counter in access.variables for loop in loops[::-1][: 1 if access.writes else 2]]
+        return cost / costs.USUAL_TRIP_COUNT + 1 / self.width if is_followed and not all(moves) else cost
+
+    def _spacing(self, access: Access) -> int | None:
+        """How many values apart the lanes' elements are, if that is known."""
+        if self._varies(access.array):
+            return None
+        distance = Polynomial.of(0)
+        for index, stride in zip(access.indices, strides(access.array), strict=True):
+            line = index.split(self.counter)
+            if not line or self._varies(line[1]):
+                return None
+            distance += line[0] * Polynomial.of(stride)
+        spacing, left = divmod(distance.constant or 0, access.value.scalar.size)
+        return None if distance.constant is None or left else spacing
 
     def lanes(self, loop: ir.For) -> int:
         """Several vectors in flight hide each other's latency, until there are too few registers for them."""
-        has_32_registers = self.vector_bytes != 32
+        has_32_registers = _registers(self.vector_bytes) == 32
         size = sum(
             costs.of_statement(statement)
             for statement in walk.statements(loop.body)

@@ -50,6 +50,8 @@ class Uniformity:
                 return int(other * factor)
             case "shift_left", (_, Const(count)), [int(first), _]:
                 return int(first << count)
+            case "lane", _, _:
+                return 1
             case "convert", _, [int(first)]:
                 return first
         return 0 if not any(stride != 0 for stride in strides) else None

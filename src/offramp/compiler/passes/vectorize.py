@@ -13,20 +13,24 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import Builder, combine, identity, offset
 from offramp.compiler.ir.liveness import inputs
-from offramp.compiler.ir.types import BOOL, INT, Scalar, Vector, element_of
+from offramp.compiler.ir.types import BOOL, INT, POINTER, Scalar, Vector, element_of
 from offramp.compiler.ir.values import FALSE, ONE, ZERO, Const, Expr, Op, Var, constant, convert, op, select
 from offramp.compiler.passes import costs
 from offramp.compiler.passes.simplify import remove_dead_code
 from offramp.compiler.passes.uniformity import Stride, Uniformity
+from offramp.compiler.passes.vector_memory import VectorMemory
 
 CHEAPER_THAN_A_BRANCH = 12  # instructions
 
 
-def vectorize_loops(body: ir.Body) -> ir.Body:
-    return walk.rewrite(body, lambda part: _vector_loop(part) if isinstance(part, ir.For) and part.lanes else None)
+def vectorize_loops(body: ir.Body, has_masked_stores: bool) -> ir.Body:
+    def change(loop: ir.Statement) -> ir.Body | None:
+        return _vector_loop(loop, has_masked_stores) if isinstance(loop, ir.For) and loop.lanes else None
+
+    return walk.rewrite(body, change)
 
 
-def _vector_loop(loop: ir.For) -> ir.Body:
+def _vector_loop(loop: ir.For, has_masked_stores: bool) -> ir.Body:
     """Whole groups of vectors with no mask, and then the rest under one, a vector at a time."""
     out, counter = Builder(loop.span), loop.counter
     body, partials = (
@@ -35,7 +39,7 @@ def _vector_loop(loop: ir.For) -> ir.Body:
     )
     uniformity = Uniformity(body, {counter: 1, **dict.fromkeys(partials)}, partials, partials)
     wide, narrow = (
-        _Vectorizer(out, uniformity, loop.lanes, loop.lanes // 4),
+        _Vectorizer(out, uniformity, loop.lanes, loop.lanes // 4, has_masked_stores),
         _Vectorizer(out, uniformity, loop.tail_lanes),
     )
     for partial, how in loop.accumulators:
@@ -44,9 +48,14 @@ def _vector_loop(loop: ir.For) -> ir.Body:
     rest = out.once((op("max", stop, start) - start) & (wide.lanes - 1))
     with out.into([]) as whole:
         wide.iteration(body, wide.all_lanes, partials)
-    out.emit(
-        ir.For(counter, start, stop - rest, whole, Const(wide.lanes), lanes=wide.lanes, polls_every=loop.polls_every)
-    )
+    if stop - rest - start == Const(wide.lanes):
+        out.emit(ir.Assign(counter, start), *whole)
+    else:
+        out.emit(
+            ir.For(
+                counter, start, stop - rest, whole, Const(wide.lanes), lanes=wide.lanes, polls_every=loop.polls_every
+            )
+        )
     for partial, how in loop.accumulators:
         out.assign(narrow.variable(partial), _folded(out, how, wide.variable(partial), narrow.lanes))
     with out.into([]) as tail:
@@ -87,12 +96,15 @@ def vector_form(function: ir.Function, lanes: int) -> ir.Function:
 
 
 class _Vectorizer:
-    def __init__(self, out: Builder, uniformity: Uniformity, lanes: int, few: int = 0) -> None:
+    def __init__(
+        self, out: Builder, uniformity: Uniformity, lanes: int, few: int = 0, has_masked_stores: bool = False
+    ) -> None:
         """An inner loop that only a `few` lanes are still in is finished lane by lane."""
         self.few = few if few > 2 else 0
         self.out, self.uniformity, self.lanes = out, uniformity, lanes
         self.stride = uniformity.stride
         self.all_lanes = Const(True, Vector(BOOL, lanes))
+        self._memory = VectorMemory(out, lanes, has_masked_stores)
         self._vectors: dict[Var, Var] = {}
         self._parked: dict[ir.Label, Var] = {}
 
@@ -169,7 +181,7 @@ class _Vectorizer:
         for statement in walk.statements(body):
             total += costs.of_statement(statement)
             match statement:
-                case ir.Load(_, address) | ir.Store(address) if self._is_contiguous(address, statement):
+                case ir.Load(value, address) | ir.Store(address, _, value) if self._spacing(address, value) in (1, -1):
                     continue
                 case ir.Exit(label) if label in self.uniformity.divergent_labels:
                     continue
@@ -178,9 +190,10 @@ class _Vectorizer:
             return False
         return total <= CHEAPER_THAN_A_BRANCH
 
-    def _is_contiguous(self, address: Expr, access: ir.Load | ir.Store) -> bool:
-        element = element_of((access.target if isinstance(access, ir.Load) else access.value).type)
-        return self.stride(address) in (element.size, -element.size)
+    def _spacing(self, address: Expr, value: Expr) -> int | None:
+        """How many values apart the lanes' addresses are, if that is known."""
+        stride, size = self.stride(address), element_of(value.type).size
+        return None if stride is None or stride % size else stride // size
 
     def _statement(self, statement: ir.Statement, mask: Expr) -> None:
         is_uniform = all(self.stride(operand) == 0 for operand in walk.operands(statement))
@@ -194,10 +207,15 @@ class _Vectorizer:
                 self.out.emit(walk.map_targets(statement, lambda target: scalars.get(target, target)))
                 for target, scalar in scalars.items():
                     self._set(statement, target, self.splat(scalar), mask)
-            case ir.Load():
-                self._load(statement, mask)
-            case ir.Store() if not is_uniform:
-                self._store(statement, mask)
+            case ir.Load(target, address):
+                loaded = self._memory.load(statement, self.vector(address), self._spacing(address, target), mask)
+                self._set(statement, target, loaded, mask)
+            case ir.Store(address, _, value) if not is_uniform:
+                self._memory.store(
+                    statement, self.vector(value), self.vector(address), self._spacing(address, value), mask
+                )
+            case ir.InTurn(body):
+                self._in_turn(body, mask)
             case ir.Call():
                 self._call(statement, mask)
             case ir.Check() if not is_uniform:
@@ -277,37 +295,28 @@ class _Vectorizer:
 
     @contextmanager
     def _each_lane(self, mask: Expr) -> Iterator[Var]:
+        if mask == self.all_lanes:
+            with self.out.counting(ZERO, Const(self.lanes)) as lane:
+                yield lane
+            return
         remaining = self.out.variable(self._bits(mask))
         with self.out.loop() as done:
             self.out.exit_if(remaining.equals(0), done)
             yield self.out.variable(op("trailing_zeros", remaining))
             self.out.assign(remaining, remaining & (remaining - ONE))
 
-    def _reversed(self, vector: Expr) -> Expr:
-        return vector if isinstance(vector, Const) else op("lanes", vector, detail=tuple(range(self.lanes))[::-1])
-
-    def _place(self, address: Expr, access: ir.Load | ir.Store, mask: Expr) -> tuple[Expr, Expr | None, bool]:
-        """The address or addresses and the mask for a vector access, and whether memory has its lanes reversed."""
-        stride = self.stride(address) or 0
-        is_reversed = stride < 0 and self._is_contiguous(address, access)
-        if is_reversed:
-            address, mask = offset(address, stride * (self.lanes - 1)), self._reversed(mask)
-        elif not self._is_contiguous(address, access):
-            return self.vector(address), mask, False
-        return address, None if mask == self.all_lanes else mask, is_reversed
-
-    def _load(self, load: ir.Load, mask: Expr) -> None:
-        address, memory_mask, is_reversed = self._place(load.source, load, mask)
-        loaded = Var(self.variable(load.target).type)
-        self.out.emit(replace(load, target=loaded, source=address, mask=memory_mask))
-        self._set(load, load.target, self._reversed(loaded) if is_reversed else loaded, mask)
-
-    def _store(self, store: ir.Store, mask: Expr) -> None:
-        address, memory_mask, is_reversed = self._place(store.destination, store, mask)
-        value = self.vector(store.value)
-        self.out.emit(
-            replace(store, destination=address, value=self._reversed(value) if is_reversed else value, mask=memory_mask)
-        )
+    def _in_turn(self, body: ir.Body, mask: Expr) -> None:
+        """The lanes' values go by way of memory, since taking one from a vector by a variable's number is slow."""
+        out, given = self.out, [variable for variable in inputs(body) if self.stride(variable) != 0]
+        scalars = {variable: Var(variable.type, variable.name) for variable in (*given, *walk.assigned(body))}
+        sizes = [element_of(variable.type).size for variable in given]
+        places = [out.intrinsic("stack", POINTER, detail=size * self.lanes) for size in sizes]
+        for variable, place in zip(given, places, strict=True):
+            out.store(place, self.vector(variable))
+        with self._each_lane(mask) as lane:
+            for variable, place, size in zip(given, places, sizes, strict=True):
+                out.emit(ir.Load(scalars[variable], offset(place, lane * size)))
+            out.emit(*walk.rename(body, scalars))
 
     def _bits(self, mask: Expr) -> Expr:
         return convert(op("bitcast", mask, type=Scalar("u", self.lanes)), INT)

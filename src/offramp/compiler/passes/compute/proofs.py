@@ -13,7 +13,7 @@ from offramp.compiler.ir.types import Array
 from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Expr, Var, op
 from offramp.compiler.passes.base_arrays import in_base_array
 from offramp.compiler.passes.compute import folds
-from offramp.compiler.passes.dependence import Access, accesses, axis_separation, distinct
+from offramp.compiler.passes.dependence import Access, accesses, axis_separation, conflicting, distinct
 from offramp.compiler.passes.footprints import memory_of, roots
 from offramp.compiler.passes.independence import apartness
 from offramp.compiler.passes.loop_races import MAX_REFUSED_DISTANCE
@@ -103,7 +103,8 @@ def _memory_test(
             condition &= _separation(first, second, counted, own[position + 1 :], _fixing(trace, own[:position]))
         return condition if nest.is_invariant(condition.variables) else FALSE
 
-    return apartness(distinct(found), trace, separation)
+    verdict = apartness(conflicting(distinct(found)), trace, separation)
+    return verdict if isinstance(verdict, str) else verdict.test
 
 
 def _fixing(trace: Trace, outer: tuple[Range, ...]) -> Trace:

@@ -1,0 +1,77 @@
+"""Loads and stores of vectors, in the cheapest way that the distance between the lanes' elements allows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import Builder, offset
+from offramp.compiler.ir.types import BOOL, INT, Vector, element_of
+from offramp.compiler.ir.values import TRUE, Const, Expr, Var, convert, op
+
+INTERLEAVED = (2, 3, 4)  # elements this far apart are moved in whole vectors, and shuffled
+
+
+class VectorMemory:
+    """An access comes with its first lane's address, all the lanes' addresses, and how many elements apart they are."""
+
+    def __init__(self, out: Builder, lanes: int, has_masked_stores: bool) -> None:
+        self._out, self._lanes, self._has_masked_stores = out, lanes, has_masked_stores
+        self._all_lanes = Const(True, Vector(BOOL, lanes))
+
+    def load(self, load: ir.Load, addresses: Expr, spacing: int | None, mask: Expr) -> Expr:
+        size = element_of(load.target.type).size
+        if spacing == 1:
+            return self._load(load, load.source, mask)
+        if spacing == -1:
+            return self._reversed(self._load(load, offset(load.source, size * (1 - self._lanes)), self._reversed(mask)))
+        if spacing is None or spacing not in INTERLEAVED or mask != self._all_lanes:
+            return self._load(load, addresses, mask)
+        starts = self._starts(spacing)
+        pieces = [self._load(load, offset(load.source, size * start), mask) for start in starts]
+        halves = [self._picked((first, second), range(2 * self._lanes)) for first, second in (pieces[:2], pieces[-2:])]
+        covered = [start + lane for start in (*starts[:2], *starts[-2:]) for lane in range(self._lanes)]
+        return self._picked(tuple(halves), [covered.index(lane * spacing) for lane in range(self._lanes)])
+
+    def store(self, store: ir.Store, value: Expr, addresses: Expr, spacing: int | None, mask: Expr) -> None:
+        address, size = store.destination, element_of(value.type).size
+        if spacing == 1 and store.streams is not None and mask == self._all_lanes:
+            is_aligned = (convert(address, INT) & (ir.STREAM_ALIGNMENT - 1)).equals(0)
+            value = self._out.once(value)
+            ways = [[replace(store, value=value, streams=streams)] for streams in (TRUE, None)]
+            self._out.emit(ir.If(store.streams & is_aligned, [*ways[0]], [*ways[1]]))
+        elif spacing == 1:
+            self._store(store, address, value, mask)
+        elif spacing == -1:
+            self._store(store, offset(address, size * (1 - self._lanes)), self._reversed(value), self._reversed(mask))
+        elif spacing is not None and spacing in INTERLEAVED and self._has_masked_stores and mask == self._all_lanes:
+            value = self._out.once(value)
+            for start in range(0, spacing * self._lanes, self._lanes):
+                places = range(start, start + self._lanes)
+                wanted = Const(tuple(place % spacing == 0 for place in places), mask.type)
+                spread = self._picked((value,), [place // spacing for place in places])
+                self._store(store, offset(address, size * start), spread, wanted)
+        else:
+            self._store(store, addresses, value, mask)
+
+    def _starts(self, spacing: int) -> list[int]:
+        """The last vector ends at the last lane's element, since there may be no memory beyond."""
+        return [min(piece * self._lanes, (spacing - 1) * (self._lanes - 1)) for piece in range(spacing)]
+
+    def _load(self, load: ir.Load, address: Expr, mask: Expr) -> Var:
+        loaded = Var(Vector(element_of(load.target.type), self._lanes))
+        self._out.emit(replace(load, target=loaded, source=address, mask=self._if_needed(mask, address)))
+        return loaded
+
+    def _store(self, store: ir.Store, address: Expr, value: Expr, mask: Expr) -> None:
+        self._out.emit(
+            replace(store, destination=address, value=value, mask=self._if_needed(mask, address), streams=None)
+        )
+
+    def _if_needed(self, mask: Expr, address: Expr) -> Expr | None:
+        return None if mask == self._all_lanes and not isinstance(address.type, Vector) else mask
+
+    def _picked(self, vectors: tuple[Expr, ...], lanes: Sequence[int]) -> Expr:
+        return op("lanes", *vectors, type=Vector(element_of(vectors[0].type), len(lanes)), detail=tuple(lanes))
+
+    def _reversed(self, vector: Expr) -> Expr:
+        return vector if isinstance(vector, Const) else self._picked((vector,), range(self._lanes)[::-1])

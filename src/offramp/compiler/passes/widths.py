@@ -1,0 +1,28 @@
+"""Compiles in the width of an argument that has many short rows, such as points in space or an image's colours.
+
+Loops along a row can then be unrolled, and a column is known to be every third element, say.
+"""
+
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.types import Array
+from offramp.compiler.ir.values import Const, Expr, Var, data, op, owner, shape, strides, substitute
+
+
+def assume_widths(function: ir.Function) -> ir.Body:
+    widths = function.widths  # captured arrays come after the arguments, and have none
+    arrays = [parameter for parameter in function.parameters if isinstance(parameter.type, Array)]
+    rebound = walk.assigned(function.body) if any(widths) else {}
+    views = {array: _view(array, width) for array, width in zip(arrays, widths, strict=False) if width}
+    views = {array: view for array, view in views.items() if array not in rebound}
+
+    def change(statement: ir.Statement) -> ir.Body:
+        return [walk.map_operands(statement, lambda value: substitute(value, views))]
+
+    return walk.rewrite(function.body, change) if views else function.body
+
+
+def _view(array: Var, width: int) -> Expr:
+    size = array.scalar.size
+    layout = (*shape(array)[:-1], Const(width), *strides(array)[:-2], Const(width * size), Const(size))
+    return op("view", data(array), owner(array), *layout, type=array.type)

@@ -1,0 +1,128 @@
+"""Loops that the CPU's passes reshape must still do what plain Python does, at every size, layout and overlap."""
+
+import numpy as np
+import pytest
+from support import check, define
+
+LOOPS = {
+    "row sums": "s = 0.0\nfor j in range(m): s += a[i, j] * v[j]\nout[i, 0] = s",
+    "running totals": "for j in range(1, m): out[i, j] = 0.5 * out[i, j - 1] + a[i, j]",
+    "two recurrences": "for j in range(1, m):\n out[i, j] += out[i, j - 1]\n b[i, j] = b[i, j - 1] - out[i, j]",
+    "product": "for j in range(m):\n s = 0.0\n for k in range(min(n, m)): s += a[i, k] * b[k, j]\n out[i, j] = s",
+    "product in place": "for j in range(m):\n for k in range(min(n, m)): out[i, j] += a[i, k] * b[k, j]",
+    "guarded updates": "for j in range(n):\n if a[j, 0] > a[i, 1]:\n  out[i, 0] += a[j, 1]\n  out[i, 1] -= 1",
+    "nearest": "best = 9e9\nfor j in range(n):\n d = 0.0\n for k in range(m): d += (a[i, k] - b[j, k]) ** 2\n"
+    " if d < best: best, out[i, 0] = d, j",
+    "columns": "for k in range(a.shape[1]): out[i, k] = a[i, k] / (1 + a[i, 0] + b[i, -1])",
+    "every other": "for j in range(m // 2): out[i, 2 * j + 1] = a[i, 2 * j] - a[i, 2 * j + 1]",
+    "histogram": "for j in range(m): out[i, int(a[i, j] * 2)] += b[i, j]",
+    "wrapping": "for j in range(m): out[i, j] = a[i - 1, j] + a[i, j - 1] + a[i, (j + 1) % m] + v[j & 1]",
+    "past the end": "for j in range(m): out[i, j] = a[i, j + (i == n - 1)]",
+    "unreached": "for j in range(m):\n if j > m: out[i, 0] += a[i, m + 5]",
+    "run-time distance": "for j in range(n % 5, m): out[i, j] += out[i, j - n % 5]",
+    "sparse": "k = int(a[i, 0] * 1.05) * 50 + 3\nwhile k > 1: k = k // 3 if k % 7 else k - 1\nout[i, 0] = k",
+}
+SHAPES = [(0, 5), (1, 70), (7, 9), (37, 3), (40, 2), (33, 4), (70, 37)]
+
+
+def loop(body, directive):
+    inner = "\n".join(f"   {line}" for line in body.splitlines())
+    head = f' with omp("{directive}"):' if directive else " if True:"
+    return define(f"def f(out, a, b, v):\n n, m = a.shape\n{head}\n  for i in range(n):\n{inner}")
+
+
+def arrays(shape):
+    rng = np.random.default_rng(shape[0])
+    return *(rng.random(shape) for _ in range(3)), rng.random(shape[1])
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_parallel_loops(name):
+    function = loop(LOOPS[name], "parallel for num_threads(2)")
+    for shape in SHAPES:
+        check(function, *arrays(shape))
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_serial_loops_on_arrays_that_overlap(name):
+    function = loop(LOOPS[name], "")
+    for second in range(3):
+        results = []
+        for version in (function, function.py_func):
+            out, a, b, v = arrays((35, 37))
+            given = [(out, a, b, v), (out, out, b, v), (out, a, out, out[3])][second]
+            try:
+                version(*given)
+            except IndexError:
+                out = None
+            results.append(out)
+        np.testing.assert_array_equal(*results)
+
+
+def test_rows_too_long_to_pack():
+    check(loop(LOOPS["nearest"], "parallel for num_threads(1)"), *arrays((9, 600)))
+
+
+@pytest.mark.parametrize("threads", [1, 3, 7])
+def test_a_collapsed_stretch_begins_and_ends_within_rows(threads):
+    function = define("""
+        def f(out, threads):
+            total = 0
+            with omp("parallel for collapse(2) num_threads(threads) reduction(+: total)"):
+                for i in range(1, out.shape[0]):
+                    for j in range(2, out.shape[1]):
+                        out[i, j] += 100 * i + j
+                        total += i * j
+            return total
+    """)
+    for shape in [(2, 50), (50, 7), (11, 13), (5, 2)]:
+        check(function, np.zeros(shape, int), threads)
+
+
+@pytest.mark.parametrize("write", ["for k in range(m): scratch[k] = a[i, k] + i", "scratch[:] = a[i] + i"])
+def test_lanes_do_not_share_a_threads_scratch_array(write):
+    function = define(f"""
+        def f(out, a):
+            m = a.shape[1]
+            with omp("parallel"):
+                scratch = np.empty(m)
+                with omp("for"):
+                    for i in range(len(a)):
+                        {write}
+                        s = 0.0
+                        for j in range(m):
+                            s += math.sqrt(scratch[j]) / (s + 1)
+                        out[i] = s
+    """)
+    check(function, np.zeros(100), np.asfortranarray(np.random.default_rng(0).random((100, 9))))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.uint32, np.int64, np.uint64])
+def test_division_in_lanes(dtype):
+    function = define("""
+        def f(q, r, x, y):
+            for i in range(len(x)):
+                q[i], r[i] = x[i] // y[i], x[i] % y[i]
+    """)
+    info, rng = np.iinfo(dtype), np.random.default_rng(0)
+    x, y = rng.integers(info.min, info.max, (2, 500), dtype, endpoint=True)
+    y >>= rng.integers(0, info.bits, 500).astype(dtype)
+    x[:2], y[y == 0] = (info.min + 1, info.max), 1
+    check(function, x * 0, x * 0, x, y)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_huge_array_is_filled_whatever_its_alignment(start):
+    function = define("""
+        def f(out):
+            with omp("parallel for"):
+                for i in range(len(out)):
+                    out[i] = i
+    """)
+    out = np.zeros(7_000_003)
+    function(out[start:-1])
+    np.testing.assert_array_equal(out[start:], np.append(np.arange(len(out) - start - 1), 0))
+
+
+def test_each_library_function_has_its_own_code():
+    check(define("def f(x): return math.sin(x), math.log(x), math.cos(x), math.exp(x)"), 0.3, rtol=1e-15)
