@@ -38,6 +38,7 @@ from offramp.compiler.passes.compute.stages import find_loops, place_loops
 from offramp.compiler.passes.deadlocks import check_deadlocks
 from offramp.compiler.passes.flatten import flatten_arrays
 from offramp.compiler.passes.gate import gate
+from offramp.compiler.passes.gpu_division import with_short_divisions
 from offramp.compiler.passes.guesses import guess_indices
 from offramp.compiler.passes.inline import Inliner, inline_library
 from offramp.compiler.passes.invariants import move_invariants
@@ -54,6 +55,7 @@ from offramp.compiler.passes.requests import refine_requests
 from offramp.compiler.passes.reuse import reuse_elements
 from offramp.compiler.passes.selection import select_vector_loops
 from offramp.compiler.passes.simplify import answer_queries, remove_dead_code, simplify
+from offramp.compiler.passes.stranded import guard_shuffles
 from offramp.compiler.passes.streams import stream_stores
 from offramp.compiler.passes.sums import refine_sums
 from offramp.compiler.passes.synchronize import Synchronizer
@@ -218,7 +220,7 @@ class GpuCompilation(_Compilation):
         super().__init__()
         self.gpu, self.opt = gpu, opt
         self._needs = [Needs()]
-        self._stride = 1
+        self._stride, self._calls_host = 1, False
 
     def module(self, kernels: Sequence[tuple[Kernel, Tuning]]) -> KernelModule:
         grids = [grid.Grid(kernel, tuning, self.gpu) for kernel, tuning in kernels]
@@ -238,7 +240,7 @@ class GpuCompilation(_Compilation):
                 each.shares_slots,
                 bool(self.sites) or each.uses_control,
                 grid.recurses(each.kernel.function),
-                any(isinstance(part, ir.Callback) for part in walk.reachable(each.kernel.function.body)),
+                self._calls_host,
             )
             for name, each in zip(names, grids, strict=True)
         )
@@ -254,6 +256,7 @@ class GpuCompilation(_Compilation):
         yield "place", lambda f: place_main_loop(f.body, each.kernel, each.tuning)
         yield from self._middle_stages(has_soft_barriers=False)
         yield "workers", form_workers
+        yield "shuffles", lambda f: guard_shuffles(f.body)
         yield "neuter", each.for_every_thread
         yield from self._last_stages()
         yield "parameters", lambda f: each.signature.applied(f, each.thread_limit)
@@ -277,10 +280,15 @@ class GpuCompilation(_Compilation):
         yield "simplify", _for_target(self.gpu)
         yield "ownership", lambda f: count_references(f.body, f.results)
 
+    def _note_needs(self, body: ir.Body) -> None:
+        self._needs += gate(body, self.gpu)
+        self._calls_host |= walk.contains(body, ir.Callback)
+
     def _last_stages(self) -> Iterator[Stage]:
         yield "flatten", flatten_arrays
         yield "simplify", _for_target(self.gpu)
-        yield "gate", _checked(lambda body: self._needs.extend(gate(body, self.gpu)))
+        yield "gate", _checked(self._note_needs)
+        yield "divisions", lambda f: with_short_divisions(f.body)
         yield "failures", lambda f: failures.record_failures(hoist.expand_indices(f.body), self.sites)
         yield "simplify", _for_target(self.gpu)
         yield "outline", outline.outline_bodies

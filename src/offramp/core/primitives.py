@@ -244,5 +244,10 @@ def data_for_atomics(array: Any) -> Address:
 
 
 @primitive
+def private_room(size: int) -> Address:
+    """A GPU thread's own memory for a new array, if the compiler sees that no other will use that; else null."""
+
+
+@primitive
 def team_heap() -> Address:
     """The block's dynamic shared memory."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from offramp.core.native import Address, Pointer, native
-from offramp.core.primitives import arch, atomic_add, combine, identity, make_array, reinterpret, select
+from offramp.core.primitives import arch, atomic_add, combine, identity, make_array, private_room, reinterpret, select
 from offramp.devlib import heap, libc
 from offramp.devlib.waiting import add_in_order
 
@@ -83,10 +83,14 @@ def empty(shape: tuple[int, ...], dtype: Any, order: str, zeroed: bool, is_globa
         rough_size *= max(length, 1)
     if rough_size >= _TOO_MANY:
         raise ValueError("array is too big")
-    block = _allocate(size, zeroed, is_global)
-    if not block:
-        raise MemoryError(f"unable to allocate {size} bytes for an array")
-    data = block + (ALIGNMENT - reinterpret(int, block) % ALIGNMENT)
+    data = block = reinterpret(Address, 0)
+    if arch() and not is_global:
+        data = private_room(size)
+    if not data:
+        block = _allocate(size, zeroed, is_global)
+        if not block:
+            raise MemoryError(f"unable to allocate {size} bytes for an array")
+        data = block + (ALIGNMENT - reinterpret(int, block) % ALIGNMENT)
     unit_axis = None if len(shape) == 0 else 0 if order == "F" else len(shape) - 1
     array = make_array(dtype, data, block, shape, dense_strides(shape, dtype.itemsize, order), unit_axis)
     if arch() and zeroed:

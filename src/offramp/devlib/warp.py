@@ -14,6 +14,7 @@ from offramp.core.intrinsics import instruction
 from offramp.core.native import native
 from offramp.core.primitives import arch, demand, from_bits, to_bits
 from offramp.core.targets import WARP_SIZE
+from offramp.devlib.failures import any_recorded
 
 T = TypeVar("T")
 
@@ -137,6 +138,12 @@ def shfl_xor(mask: int, value: T, lane_mask: int, width: int = WARP_SIZE) -> T:
 def ballot(mask: int, predicate: Any) -> int:
     """The mask of the lanes whose `predicate` is true."""
     return int(instruction("ballot", mask, predicate)) if arch() else int(bool(predicate))
+
+
+@native(inline=True)
+def has_no_failed_lane(mask: Any) -> bool:
+    """A lane may also be missing because its thread is idle, or has finished."""
+    return bool(instruction("ballot", mask, True) == mask) or not any_recorded()
 
 
 @native(inline=True)

@@ -42,10 +42,11 @@ class Server(Protocol):
 class Accelerator(abc.ABC):
     """One host thread's operations happen in order, and any failure is a `DeviceError`."""
 
-    def __init__(self, name: str, target: Gpu, multiprocessors: int, resident_threads: int) -> None:
+    def __init__(self, name: str, target: Gpu, multiprocessors: int, resident_threads: int, memory_size: int) -> None:
         self.name = name
         self.target = target
         self.multiprocessors = multiprocessors
+        self.memory_size = memory_size
         self.resident_threads = resident_threads  # how many it runs at once
         self.present = PresentTable(self)
         self.workspaces = Workspaces(self)

@@ -98,13 +98,18 @@ class CudaGpu(Accelerator):
             )
         multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         resident = multiprocessors * self._attribute("MAX_THREADS_PER_MULTIPROCESSOR")
-        super().__init__(f"cuda:{ordinal}", Gpu.nearest(sm, ptx), multiprocessors, resident)
-        self._memory_size = int(found.call("cuDeviceTotalMem", self._device))
+        super().__init__(
+            f"cuda:{ordinal}",
+            Gpu.nearest(sm, ptx),
+            multiprocessors,
+            resident,
+            int(found.call("cuDeviceTotalMem", self._device)),
+        )
         self._stream = found.api.CUstream(found.api.CU_STREAM_PER_THREAD)
         self._pool = MemoryPool(
             lambda size: int(self._call("cuMemAlloc", size)),
             functools.partial(self._call, "cuMemFree"),
-            self._memory_size // _POOL_SHARE,
+            self.memory_size // _POOL_SHARE,
         )
         self._unused_modules: list[Any] = []
 
@@ -121,7 +126,7 @@ class CudaGpu(Accelerator):
     @property
     def description(self) -> str:
         model = self._driver.call("cuDeviceGetName", 256, self._device).partition(b"\0")[0].decode(errors="replace")
-        return f"{model}, {self.target}, {self._memory_size / 2**30:.0f} GiB"
+        return f"{model}, {self.target}, {self.memory_size / 2**30:.0f} GiB"
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(self._driver.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -171,7 +176,7 @@ class CudaGpu(Accelerator):
         if " malloc" in ptx:
             # The heap cannot grow once a kernel has used it. Running out of it is then a MemoryError.
             with contextlib.suppress(DeviceError):
-                self._raise_limit("MALLOC_HEAP_SIZE", min(HEAP_SIZE, self._memory_size // _STACK_SHARE))
+                self._raise_limit("MALLOC_HEAP_SIZE", min(HEAP_SIZE, self.memory_size // _STACK_SHARE))
         handle = self._call("cuModuleLoadData", ptx.encode() + b"\0")
         module = _Module(self._call("cuModuleGetFunction", handle, name.encode()))
         weakref.finalize(module, self._unused_modules.append, handle).atexit = False
@@ -184,7 +189,7 @@ class CudaGpu(Accelerator):
 
     def _reserve_stack(self, margin: int) -> int:
         """The driver cannot size the stack of a kernel that recurses. Gives how much there is beyond the margin."""
-        allowance = min(self._memory_size // _STACK_SHARE // self.resident_threads & -1024, GPU_STACK_ALLOWANCE)
+        allowance = min(self.memory_size // _STACK_SHARE // self.resident_threads & -1024, GPU_STACK_ALLOWANCE)
         while True:
             try:
                 self._raise_limit("STACK_SIZE", allowance + margin)

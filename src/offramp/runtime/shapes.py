@@ -1,6 +1,7 @@
 """Fits a kernel to the sizes at hand: which tuning to compile, and the shape of its grid and blocks."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,9 @@ from offramp.runtime.slots import View
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_BLOCK_DEPTH = 64
 WAVES = 32  # of resident blocks; past these, threads loop
-COPIES_BUDGET = 128 << 20  # bytes, for all threads' copies of the arrays under reduction
+COPIES_BUDGET = 128 << 20  # bytes that all threads' copies of the arrays under reduction may always take
+_COPIES_SHARE = 16  # of the device's memory, which they may take if it pays
+_BYTES_IN_A_LATENCY = 1 << 19  # of copies that a GPU fills and folds while one thread waits for one update
 TALLIES_BUDGET = 32 << 10  # bytes of a block's shared memory
 _NARROW = 2**31
 _MAX_WIDTH = 8
@@ -121,16 +124,26 @@ def arrange(
     if not blocks:
         resident = device.resident_blocks(loaded.function, block, shared)
         needed = -(-turns // (threads if kernel.spreads_over_threads else 1)) or resident
-        affordable = COPIES_BUDGET // (sum(sizes) * block) if any(sizes) else MAX_GRID[0]
+        affordable = _affordable_copies(device, work, sum(sizes)) // block if any(sizes) else MAX_GRID[0]
         # Where each block has something to hand in, there are only as many as run at once.
         blocks = max(min(needed, resident if sizes or any(tuning.tallies) else resident * WAVES, affordable), 1)
     scratch = [blocks * max(size * block, 8) for size in sizes]
     return Arrangement(Shape((blocks, 1, 1), (block, 1, 1), shared), threads, scratch)
 
 
+def _affordable_copies(device: Accelerator, work: Work, size: int) -> int:
+    """More threads end the loop sooner, but each has a copy of so many bytes to fill and to fold."""
+    balanced = min(
+        math.isqrt(work.iterations * _BYTES_IN_A_LATENCY // size), device.memory_size // _COPIES_SHARE // size
+    )
+    return max(balanced, COPIES_BUDGET // size)
+
+
 def _free_threads(device: Accelerator, kernel: Kernel, work: Work, turns: int, copy_size: int) -> int:
     if kernel.spreads_over_threads:
-        return min(work.threads, _block_size(device, min(turns, COPIES_BUDGET // max(copy_size, 1))))
+        if copy_size:  # one block folds all the blocks' copies, so they had better be few
+            return max(min(_power_of_two(_affordable_copies(device, work, copy_size)), work.threads), 1)
+        return min(work.threads, _block_size(device, turns))
     inner = work.counts[0] or work.threads
     to_fill_device = device.resident_threads // max(work.teams or work.iterations, 1)
     wanted = min(max(inner // _TURNS, to_fill_device, 2 * WARP_SIZE), inner)

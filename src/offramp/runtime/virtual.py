@@ -29,9 +29,9 @@ class VirtualDevice(Accelerator):
     """Freed memory is not pooled, so that using it is a fault."""
 
     def __init__(self, target: Gpu, options: dict[str, Any]) -> None:
-        super().__init__(f"vgpu:{target}", target, 1, RESIDENT_THREADS)
         self._host = _Host()
         self.gpu = vgpu.VirtualGpu(str(target), host=self._host, **options)
+        super().__init__(f"vgpu:{target}", target, 1, RESIDENT_THREADS, self.gpu.free_memory)
 
     def allocate(self, size: int) -> int:
         return self.gpu.allocate(size)

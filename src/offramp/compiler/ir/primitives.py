@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from offramp.compiler.ir.types import BOOL, INT32, POINTER, Pointer, Type
+from offramp.compiler.ir.types import BOOL, INT, INT32, POINTER, Pointer, Type
 from offramp.core.native import Address
 from offramp.core.targets import Needs
 
@@ -156,6 +156,9 @@ _EFFECTS = [
         gpu="addrspacecast ptr addrspace(3) @team_heap to ptr",
         result=Pointer(Address),
         changes_memory=False,
+    ),
+    Effect(
+        "private_room", gpu="inttoptr i64 0 to ptr", result=Pointer(Address), parameters=(INT,), changes_memory=False
     ),
     _register("thread_index", "tid.x"),
     _register("block_size", "ntid.x"),

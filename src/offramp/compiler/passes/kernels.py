@@ -68,8 +68,10 @@ class Tuning(NamedTuple):
 
 
 def usual_tunings(kernel: Kernel) -> list[Tuning]:
-    """For ordinary arrays: small ones, and then large ones if that differs."""
-    loop, small = kernel.loop, Tuning(is_narrow=True, are_apart=not kernel.is_ordered)
+    """For ordinary arrays, which do not overlap: small ones, and then large ones if that differs."""
+    if kernel.is_ordered:
+        return []
+    loop, small = kernel.loop, Tuning(is_narrow=True, are_apart=True)
     if not loop:
         return [small]
     small = small._replace(is_tiled=loop.may_tile and not loop.tallies, tallies=(LEAST_TALLY,) * len(loop.tallies))

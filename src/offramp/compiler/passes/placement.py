@@ -15,11 +15,12 @@ from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import all_of, trip_count
 from offramp.compiler.ir.liveness import Liveness
 from offramp.compiler.ir.types import INT, INT32, UINT32, UINT64
-from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Expr, Var, constant, convert, op, select
-from offramp.compiler.passes.hoist import hoist_checks
+from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, Var, constant, convert, op, select
+from offramp.compiler.passes.inner_loops import with_fast_copies
 from offramp.compiler.passes.jam import jammed
 from offramp.compiler.passes.kernels import WIDE_BLOCK, Kernel, LoopFacts, Tuning
 from offramp.compiler.passes.main_loop import substituted
+from offramp.compiler.passes.private_arrays import on_the_stack
 from offramp.compiler.passes.tallies import with_tallies
 from offramp.devlib import schedules
 
@@ -77,7 +78,7 @@ class _Placer:
             with emit.into([]) as whole:
                 self._iterations(positions, spacing)
             with emit.into([]) as rest:
-                self._one_by_one(positions, jam.axis, counts[jam.axis], spacing)
+                self._leftovers(positions, counts[jam.axis], spacing)
             emit.emit(ir.If(positions[jam.axis] + spacing * (jam.width - 1) < counts[jam.axis], whole, rest))
 
     def in_strides(self) -> None:
@@ -89,18 +90,17 @@ class _Placer:
             emit.variable(convert(each, self.kind))
             for each in leaves(emit.call(schedules.strided, TRUE, TRUE, FALSE, ZERO))
         )
-        if len(counts) > 1:
+        if not jam:
             with emit.when(first < functools.reduce(operator.mul, counts)):
                 self._as_odometer(first, step, counts)
             return
-        spacing = constant(1, self.kind) if jam and jam.is_vector else step
-        position = emit.variable(first * jam.width if jam and jam.is_vector else first)
-        if jam:
-            with emit.loop() as done:
-                emit.exit_if(position + spacing * (jam.width - 1) >= counts[0], done)
-                self._iterations([position], spacing)
-                emit.assign(position, position + step * jam.width)
-        self._one_by_one([position], 0, counts[0], spacing)
+        spacing = constant(1, self.kind) if jam.is_vector else step
+        position = emit.variable(first * jam.width if jam.is_vector else first)
+        with emit.loop() as done:
+            emit.exit_if(position + spacing * (jam.width - 1) >= counts[0], done)
+            self._iterations([position], spacing)
+            emit.assign(position, position + step * jam.width)
+        self._leftovers([position], counts[0], spacing)
 
     def _as_odometer(self, first: Expr, step: Expr, counts: Sequence[Expr]) -> None:
         emit, (*fast, slowest) = self.emit, self.axes
@@ -125,11 +125,15 @@ class _Placer:
         self.emit.assign(digits[slowest], number)
         return digits
 
-    def _one_by_one(self, positions: Sequence[Var], axis: int, count: Expr, spacing: Expr) -> None:
-        with self.emit.loop() as done:
-            self.emit.exit_if(positions[axis] >= count, done)
+    def _leftovers(self, positions: Sequence[Var], count: Expr, spacing: Expr) -> None:
+        """Fewer iterations than a thread runs at once."""
+        assert self.jam
+        position = positions[self.jam.axis]
+        with self.emit.into([]) as turn, self.emit.when(position < count):
             self._iteration(positions)
-            self.emit.assign(positions[axis], positions[axis] + spacing)
+            self.emit.assign(position, position + spacing)
+        # One turn more than is needed keeps this a loop. LLVM would merge a lone turn's store with a vector's last.
+        self.emit.emit(ir.For(Var(INT), ZERO, Const(self.jam.width), turn, is_fallback=True))
 
     def _set_counters(self, positions: Sequence[Var]) -> None:
         for counter, start, position in zip(self.loop.counters, self.loop.starts, positions, strict=True):
@@ -137,7 +141,7 @@ class _Placer:
 
     def _iteration(self, positions: Sequence[Var]) -> None:
         self._set_counters(positions)
-        self.emit.emit(*hoist_checks(walk.rename(self.loop.body, {})))
+        self.emit.emit(*with_fast_copies(on_the_stack(walk.rename(self.loop.body, {}), self.lasting), self.lasting))
 
     def _iterations(self, positions: Sequence[Var], spacing: Expr) -> None:
         assert self.jam
