@@ -200,6 +200,20 @@ def test_a_host_function_sees_the_callers_device_from_any_thread():
     assert received == ["(('vgpu:sm_61',), {})"] * 3
 
 
+def test_a_method_is_called_on_its_object():
+    class Counter:
+        total = 0
+
+        @host
+        def add(self, amount) -> int:
+            self.total += amount
+            return self.total
+
+    counter = Counter()
+    f = define("def f(n): return counter.add(n) + bound(1)", counter=counter, bound=host(counter.add))
+    assert (f(2), f(3), counter.total) == (5, 13, 7)
+
+
 def test_time_is_the_hosts(device):
     @jit
     def now():

@@ -63,8 +63,8 @@ def assert_in_order_for_each(text, expected):
     assert sorted(text.splitlines(), key=lambda line: int(line.split()[1])) == expected.splitlines()
 
 
-def check_divergent_lanes(capsys, count):
-    ours, theirs = np.zeros((2, count), np.int64)
+def test_each_lane_makes_its_own_number_of_calls_from_both_arms(device, capsys):
+    ours, theirs = np.zeros((2, 1000), np.int64)
     diverge.py_func(theirs)
     expected = capsys.readouterr().out
     diverge(ours)
@@ -72,14 +72,28 @@ def check_divergent_lanes(capsys, count):
     np.testing.assert_array_equal(ours, theirs)
 
 
-def test_each_lane_makes_its_own_number_of_calls_from_both_arms(device, capsys):
-    check_divergent_lanes(capsys, 1000)
+@jit
+def crowd(out, low_first):
+    with omp("target teams distribute parallel for num_teams(6) thread_limit(1024)"):
+        for i in range(len(out)):
+            if (i % 32 < 16) == low_first:
+                print("half", i)
+            for turn in range(i % 3):
+                out[i] += turn
+            if (i % 2 == 0) == low_first:
+                print("one", i)
+            else:
+                print("other", i, out[i])
 
 
 @pytest.mark.parametrize("name", ["vgpu:sm_61", "vgpu:sm_90"])
 def test_ports_run_out_while_paths_are_shuffled_and_never_rejoin(name, capsys):
-    with offramp.device(name, seed=5, rejoin=False):
-        check_divergent_lanes(capsys, 3000)
+    for low_first in (False, True):
+        crowd.py_func(np.zeros(6144, np.int64), low_first)
+        expected = capsys.readouterr().out
+        with offramp.device(name, seed=5, rejoin=False):  # this seed keeps 96 warps resident
+            crowd(np.zeros(6144, np.int64), low_first)
+        assert_in_order_for_each(capsys.readouterr().out, expected)
 
 
 @jit

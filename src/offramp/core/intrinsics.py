@@ -73,7 +73,10 @@ INSTRUCTIONS = {
     **{f"fence_{scope}": Instruction("fence", f"membar.{at};", side_effects=True) for scope, at in _SCOPES.items()},
     # For the channel to the host. The virtual GPU does not check what `.cv` reads.
     "load_volatile": Instruction("", "ld.volatile.u64 %0, [%1];", "u64 = u64", side_effects=True),
-    "store_volatile": Instruction("", "st.volatile.u64 [%0], %1;", "= u64 u64", side_effects=True),
+    "store_volatile_if": Instruction("", "@%0 st.volatile.u64 [%1], %2;", "= pred u64 u64", side_effects=True),
+    "set_bit_if": Instruction("", "mov.u64 %0, 1; @%1 atom.or.b64 %0, [%2], 1;", "u64 = pred u64", side_effects=True),
+    "fence_device_if": Instruction("", "@%0 membar.gl;", "= pred", side_effects=True),
+    "fence_system_if": Instruction("", "@%0 membar.sys;", "= pred", side_effects=True),
     "peek_word": Instruction("", "ld.cv.u64 %0, [%1];", "u64 = u64", side_effects=True),
     "peek_byte": Instruction("", "ld.cv.u8 %0, [%1];", "u32 = u64", side_effects=True),
     "acquire_release": Instruction("fence", "fence.acq_rel.gpu;", "", _VOLTA, side_effects=True),

@@ -1,7 +1,8 @@
 """Calls to the host. A CPU thread calls Python itself. A GPU's lanes go through the ports of `core.channel`.
 
-The lanes that arrive together open one port, and act as one until they close it. They then wait only for the host,
-and never for a lane that wants a port, so this cannot deadlock even where a warp runs one path at a time.
+The lanes that arrive together open one port, and take no branch apart until they close it: what only their leader does
+is predicated. So a warp that runs one path at a time never leaves them for a path that wants a port. Whoever holds a
+port thus waits only for the host, and this cannot deadlock.
 
 PTX takes a volatile access as a relaxed one at system scope. With `membar.sys` before a store, or after a load, that
 makes the release and acquire patterns of its memory model; and GPUs from before that model have both instructions.
@@ -31,11 +32,9 @@ from offramp.core.primitives import (
     arch,
     atomic_load,
     atomic_store,
-    atomic_update,
     block_index,
     block_size,
     context,
-    fence,
     reinterpret,
     thread_index,
     trailing_zeros,
@@ -144,13 +143,12 @@ def _open(client: Client, lanes: int, first: int, count: int) -> tuple[int, int]
     start = (int(block_index()) * int(block_size()) + int(thread_index())) // WARP_SIZE
     attempt = 0
     while True:
-        port, state = first + (start + attempt) % count, np.int32(_HELD)
-        if _leads(lanes):
-            state = np.int32(atomic_update("or", client.locks + port, _HELD))
-            fence()  # the last holder is done with the port's records
-        warp.syncwarp(lanes)
+        port = first + (start + attempt) % count
+        state = np.int32(instruction("set_bit_if", _leads(lanes), reinterpret(int, client.locks + port)))
         state = warp.shfl(lanes, state, trailing_zeros(lanes))
         if not state & _HELD:
+            instruction("fence_device_if", _leads(lanes))  # the last holder is done with the port's records
+            warp.syncwarp(lanes)
             return port, int(state) >> 1
         attempt = _pause(attempt, lanes)
 
@@ -159,16 +157,13 @@ def _open(client: Client, lanes: int, first: int, count: int) -> tuple[int, int]
 def _exchange(channel: Channel, port: int, bit: int, lanes: int) -> bool:
     """Gives the port to the host, and waits to get it back. Tells whether the host served it."""
     warp.syncwarp(lanes)
-    if _leads(lanes):
-        instruction("fence_system")  # all that the lanes wrote before their barrier reaches the host first
-        instruction("store_volatile", reinterpret(int, channel.sent + port), lanes << 1 | bit)
-    warp.syncwarp(lanes)
+    instruction("fence_system_if", _leads(lanes))  # all that the lanes wrote before the barrier reaches the host first
+    instruction("store_volatile_if", _leads(lanes), reinterpret(int, channel.sent + port), lanes << 1 | bit)
     attempt, mailbox = 0, _from_host(channel.answered + port)
     while warp.vote_any(lanes, mailbox & 1 != bit):
         attempt = _pause(attempt, lanes)
         mailbox = _from_host(channel.answered + port)
-    if _leads(lanes):
-        instruction("fence_system")  # what follows the next barrier, in any lane, comes after the host's answer
+    instruction("fence_system_if", _leads(lanes))  # what any lane does after the barrier follows the host's answer
     warp.syncwarp(lanes)
     return mailbox >> 1 != REFUSED
 
@@ -176,10 +171,8 @@ def _exchange(channel: Channel, port: int, bit: int, lanes: int) -> bool:
 @native(inline=True)
 def _close(client: Client, port: int, bit: int, lanes: int) -> None:
     warp.syncwarp(lanes)
-    if _leads(lanes):
-        fence()  # every lane has read its answer before the next holder writes over it
-        atomic_store(client.locks + port, bit << 1)
-    warp.syncwarp(lanes)
+    instruction("fence_device_if", _leads(lanes))  # every lane has read its answer before the next holder writes
+    instruction("store_volatile_if", _leads(lanes), reinterpret(int, client.locks + port), bit << 1)
 
 
 @native(inline=True)

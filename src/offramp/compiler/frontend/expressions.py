@@ -241,6 +241,8 @@ def _callee(scope: Scope, node: ast.expr) -> tuple[Value, *tuple[Operand, ...]]:
             return Static(members.replace_items), base
         if hosted.has_methods(base := materialised(scope.emit, base)):
             return Static(hosted.Method(node.attr)), base
+        if isinstance(base, Static) and hosted.is_marked_method(base.value, node.attr):
+            return scope.captures.attribute(type(base.value), node.attr), base
         found = _attribute(scope, base, node.attr)
         return (found.load(scope.emit) if isinstance(found, Place) else found,)
 

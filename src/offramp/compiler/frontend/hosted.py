@@ -34,9 +34,9 @@ Arguments = tuple[Value, ...]
 Keywords = Mapping[str, Value]
 
 _PRINT_OPTIONS = ("sep", "end", "file", "flush")
-_MAKE_TEXT = (str, repr, ascii, format, chr, hex, oct, bin, os.fspath)
-_CLOCKS: dict[Any, ValueType] = {time.time: FLOAT, time.time_ns: INT}
-_SERVED = {id(function) for function in (print, open, sys.exit, *_MAKE_TEXT, *_CLOCKS)}
+_MAKE_TEXT = (str, repr, ascii, format, chr, hex, oct, bin, os.fspath, os.path.join)
+_SERVICES: dict[Any, ValueType] = {time.time: FLOAT, time.time_ns: INT, input: STR}
+_SERVED = {id(function) for function in (print, open, sys.exit, *_MAKE_TEXT, *_SERVICES)}
 _TAKE_ANYTHING = {id(function) for function in (bool, enumerate, zip, reversed, all, any)}
 _RESULTS = "return None, bool, int, float, complex, str, bytes, a NumPy scalar type, or a tuple[...] of those"
 
@@ -65,6 +65,12 @@ def _number_read_by(function: Any) -> ValueType | None:
 
 def _is_marked(function: Any) -> bool:
     return inspect.isroutine(function) and hasattr(function, HOST_MARK)
+
+
+def is_marked_method(thing: Any, name: str) -> bool:
+    """A bound method is a new object each time, so compiled code keeps the function and passes it the instance."""
+    function = inspect.getattr_static(type(thing), name, None)
+    return inspect.isfunction(function) and _is_marked(function) and inspect.getattr_static(thing, name) is function
 
 
 def refuse_handles(emit: Emitter, callee: Static, arguments: tuple[Any, ...]) -> None:
@@ -98,8 +104,8 @@ def call(emit: Emitter, function: Any, arguments: Arguments, keywords: Keywords)
     if function is sys.exit:
         fail(emit, Apply(SystemExit, arguments, keywords))
         raise Unreachable
-    if function in _CLOCKS:
-        return ask(emit, expression, _CLOCKS[function])
+    if function in _SERVICES:
+        return ask(emit, expression, _SERVICES[function])
     return compute(emit, expression, _number_read_by(function) or STR)
 
 

@@ -97,7 +97,7 @@ def _exit(warp: Warp, path: Path) -> None:
 def _fence(warp: Warp, path: Path) -> None:
     fence()  # for host threads that watch the device's memory
     if warp.launch.checks_races and path.next.mode.releases:
-        order_fence(warp, path.lanes, path.next.mode.reach)
+        order_fence(warp, guarded(path.frame, path.next, path.lanes), path.next.mode.reach)
 
 
 @native

@@ -17,7 +17,7 @@ from offramp.vgpu.ptx.reader import split_instruction, split_operands
 from offramp.vgpu.ptx.syntax import PRED, TYPES, Function, Label, Scope, Statement, Variable
 
 _ENDINGS = (Action.RETURN, Action.EXIT, Action.TRAP)
-_OWN_GUARD = (None, Action.BRANCH, *ACCESSES)  # the others are carried out for a whole path
+_OWN_GUARD = (None, Action.BRANCH, Action.FENCE, *ACCESSES)  # the others are carried out for a whole path
 _CONDITION = Role("", PRED)
 _PARAM = re.compile(r"\.param(::\w+)?")
 _SCRATCH = {f"%vgpu_{kind}_": (Variable("", "reg", TYPES[kind], 0, 1), 8) for kind in ("b32", "b64", "pred")}
