@@ -166,6 +166,16 @@ def test_histograms_small_and_large(a_gpu):
     assert "atom.shared.add" in kernels.histogram.ptx(*kernels.arguments("histogram", small=True))
 
 
+def test_a_float_histogram_loses_nothing(a_gpu):
+    @jit
+    def f(sums, x):
+        with omp(f"{ALL} reduction(+: sums)"):
+            for i in range(len(x)):
+                sums[int(x[i] * len(sums))] += x[i]
+
+    check(f, np.zeros(3), RNG.random(5000), rtol=1e-12)
+
+
 def test_atomics_that_are_looked_at_are_not_put_off(a_gpu):
     @jit
     def f(counts, sums, tickets):

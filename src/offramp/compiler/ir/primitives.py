@@ -133,6 +133,8 @@ def _register(name: str, register: str) -> Effect:
     return Effect(name, gpu=f"call i32 @llvm.nvvm.read.ptx.sreg.{register}()", result=INT32, changes_memory=False)
 
 
+_NULL = "inttoptr i64 0 to ptr"
+
 _EFFECTS = [
     # `detail` is the size in bytes. A cell holds a variable that threads share.
     *(Effect(name, result=POINTER, changes_memory=False) for name in ("stack", "team_memory", "cell")),
@@ -157,9 +159,7 @@ _EFFECTS = [
         result=Pointer(Address),
         changes_memory=False,
     ),
-    Effect(
-        "private_room", gpu="inttoptr i64 0 to ptr", result=Pointer(Address), parameters=(INT,), changes_memory=False
-    ),
+    Effect("private_room", _NULL, _NULL, result=Pointer(Address), parameters=(INT,), changes_memory=False),
     _register("thread_index", "tid.x"),
     _register("block_size", "ntid.x"),
     _register("block_index", "ctaid.x"),

@@ -33,7 +33,7 @@ def with_fast_copies(body: ir.Body, lasting: frozenset[Var]) -> ir.Body:
 
 
 def _two_copies(loop: ir.For, live: frozenset[Var]) -> ir.Body:
-    safe = safe_range(loop.body, Range(loop.counter, loop.start, loop.stop), only_unguarded=True)
+    safe = safe_range(loop.body, Range(loop.counter, loop.start, loop.stop), lambda step: not step.guards)
     fast = safe.without_checks(loop.body)
     sizes = _sizes_to_guess_in(fast, loop.counter)
     if not (safe.indices or sizes):

@@ -175,7 +175,9 @@ def _facts(nest: Nest, parameters: tuple[Var, ...]) -> LoopFacts:
     added = sums([nest.teams])
     tallies = tuple(at for at, array in enumerate(parameters) if array in added and array.array.aligned)
     overwritten = {parameters.index(array): loops for array, loops in _overwritten(nest) if array in parameters}
-    return LoopFacts(tuple(axes), may_tile, plan_jam(loop, axes), tallies, overwritten)
+    # The directive speaks for different threads. One thread's iterations also share its own arrays.
+    jam = plan_jam(loop, axes) if set(footprint(loop.body).written) <= set(parameters) else None
+    return LoopFacts(tuple(axes), may_tile, jam, tallies, overwritten)
 
 
 def _overwritten(nest: Nest) -> Iterator[tuple[Expr, tuple[int, ...]]]:
