@@ -92,6 +92,18 @@ def test_a_lender_is_held_as_long_as_a_view_and_no_longer():
     assert watch() is None
 
 
+def test_a_lender_is_held_while_its_array_is_mapped():
+    out = np.zeros(3)
+    watch = weakref.ref(out)
+    with offramp.device("vgpu"):
+        offramp.acc_copyin(Lender(out))
+        del out
+        assert offramp.acc_is_present(Lender(watch()))
+        bump(Lender(out := watch()))
+        offramp.acc_copyout(Lender(out))
+    assert out.tolist() == [1, 0, 0]
+
+
 def test_pytorch_tensors(device):
     torch = pytest.importorskip("torch")
     grid = torch.zeros(4, 3, dtype=torch.float64)

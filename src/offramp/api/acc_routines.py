@@ -15,6 +15,7 @@ from offramp.compiler.frontend.values import NONE, Value, leaves
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import BOOL, INT, Array
 from offramp.compiler.ir.values import TRUE, Const, Expr, op, select
+from offramp.core import events
 from offramp.core.errors import DeviceError
 from offramp.core.requests import Apply
 from offramp.core.standards import EVERY_QUEUE, NO_QUEUE
@@ -196,10 +197,11 @@ def _data_routines(name: str, movement: ir.Movement, **how: bool) -> tuple[Calla
     )
 
     def routine(array: Any, /) -> None:
-        view = arrays.view_of(array)
-        if device := devices.current():
-            with device.lock:
-                device.present.move([Mapping(view, view, motion)], movement, outlasts_call=True)
+        with arrays.viewing(array) as view:
+            if device := devices.current():
+                events.serve_python()
+                with device.lock:
+                    device.present.move([Mapping(view, view, motion)], movement, outlasts_call=True)
 
     def queued(array: Any, async_arg: int, /) -> None:
         routine(array)

@@ -4,6 +4,7 @@ import enum
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -139,7 +140,8 @@ def _copied_to(device: Accelerator | None, source: npt.NDArray[Any]) -> DeviceAr
     source = source if source.flags.forc else source.copy(order="K")
     allocation = Allocation(device, source.nbytes)
     if source.size:
-        with events.copying_for_python(events.Kind.TO_DEVICE, source.nbytes):
+        events.serve_python()
+        with events.copying(events.Kind.TO_DEVICE, 0, source.nbytes):
             device.upload(allocation.address, source.ctypes.data, source.nbytes)
     memory = resident.array_at(allocation.address, source.shape, source.strides, source.dtype, True, allocation)
     return DeviceArray(device, resident.opaque(memory), allocation)
@@ -149,7 +151,8 @@ def _on_host(loan: Loan, copy: bool) -> npt.NDArray[Any]:
     device, memory = loan
     if device is None:
         return np.array(memory, order="K", copy=copy or None)
-    with events.copying_for_python(events.Kind.FROM_DEVICE, memory.nbytes):
+    events.serve_python()
+    with events.copying(events.Kind.FROM_DEVICE, 0, memory.nbytes):
         return resident.download(device, memory)
 
 
@@ -227,16 +230,20 @@ def _replaced(things: tuple[Any, ...], change: Callable[[Any], Any]) -> tuple[An
     return tuple.__new__(type(things), items)  # a named tuple stays one
 
 
-def view_of(array: Any) -> View:
-    """A NumPy array or a device array, as the present table knows it."""
+@contextmanager
+def viewing(array: Any) -> Iterator[View]:
+    """Any array, as the present table knows it. A view does not keep what was borrowed for it, so this does."""
     (array,) = unwrapped((array,))
     if not isinstance(array, np.ndarray):
         raise TypeError(f"this takes an array, not a {type(array).__name__}")
-    return _view(array)
+    yield _view(array)
 
 
 def is_present(array: Any, device: Accelerator | None) -> bool:
-    return device is None or is_view_present(view_of(array), device)
+    if device is None:
+        return True
+    with viewing(array) as view:
+        return is_view_present(view, device)
 
 
 def is_view_present(view: View, device: Accelerator) -> bool:

@@ -52,13 +52,14 @@ def _empty(kind: type) -> Any:
 
 
 def _fill(compiled: Any, state: tuple[Compilable, str, dict[str, Any]]) -> None:
-    (function, options, lines, _), file, names = state
+    compilable, file, names = state
+    function, lines = compilable.function, compilable.source
     function.__code__ = function.__code__.replace(co_filename=file)  # cloudpickle drops it
     for name, value in names.items():
         function.__globals__.setdefault(name, value)
     if lines:
         sources.give_source(function, lines)
-    compiled.__init__(function, options, lines)
+    compiled.__init__(function, compilable.options, lines)
 
 
 def _globals_of_directives(function: FunctionType) -> Iterator[tuple[str, Any]]:

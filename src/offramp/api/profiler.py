@@ -197,8 +197,8 @@ def _timed(function: CompiledFunction[Any, Any]) -> Callable[..., Any] | None:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if not (twin := vars(function).get("_twin")):
-            plain, options, source, _ = function.__offramp__
-            twin = vars(function)["_twin"] = _Twin(plain, dataclasses.replace(options, clocked=True), source)
+            options = dataclasses.replace(function.__offramp__.options, clocked=True)
+            twin = vars(function)["_twin"] = _Twin(function.py_func, options, function.__offramp__.source)
         with events.timing(Kind.CALL, twin._place, twin.py_func.__qualname__):
             return twin(*args, **kwargs)
 

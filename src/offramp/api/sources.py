@@ -45,7 +45,7 @@ def give_source(function: Callable[..., Any], lines: Sequence[str]) -> Sequence[
 
 def is_importable(compiled: Any, shares_main: bool = False) -> bool:
     """Whether another process finds it by its name. One that `shares_main` runs this script, but for its main part."""
-    function, _, lines = compiled.__offramp__
+    function, lines = compiled.py_func, compiled.__offramp__.source
     found = module = sys.modules.get(function.__module__)
     for name in function.__qualname__.split("."):
         found = getattr(found, name, None)

@@ -37,9 +37,11 @@ class _Request(threading.local):
     """What this thread is doing for compiled code."""
 
     span = Span("", 0)
-    action: Any = None
+    action: Any = None  # of the callback's site; None for plain code
     arrays: Sequence[tuple[str, Extent]] = ()
-    region_start = 0.0
+
+    def __init__(self) -> None:
+        self.region_starts: dict[Span, float] = {}  # a @host function may start one region inside another
 
 
 listeners: list[Callable[[Event], None]] = []
@@ -71,24 +73,23 @@ def copying(kind: Kind, low: int, high: int) -> contextlib.AbstractContextManage
         return _UNTIMED
     names = dict.fromkeys(name for name, (start, stop) in request.arrays if start < high and low < stop)
     is_update = getattr(getattr(request.action, "movement", None), "name", "") == "UPDATE"
-    return timing(kind, request.span, ", ".join(names), (low, high), is_update)
+    return timing(kind, request.span, ", ".join(names), (low, high), is_update or request.action is None)
 
 
-def copying_for_python(kind: Kind, size: int) -> contextlib.AbstractContextManager[None]:
-    """For a copy that plain code asks for. It counts for the nearest line outside offramp and NumPy."""
-    if not listeners:
-        return _UNTIMED
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("offramp", "numpy"):
-        frame = frame.f_back
-    return timing(kind, Span(frame.f_code.co_filename, frame.f_lineno), extent=(0, size), is_asked_for=True)
+def serve_python() -> None:
+    """The next copies are for plain code. They count for the nearest line outside offramp and NumPy."""
+    if listeners:
+        frame = sys._getframe()
+        while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("offramp", "numpy"):
+            frame = frame.f_back
+        request.span, request.action, request.arrays = Span(frame.f_code.co_filename, frame.f_lineno), None, ()
 
 
 def begin_region(span: Span) -> None:
     """Compiled code calls this and the next, in the form of a function that is made for profiling."""
-    request.region_start = time.perf_counter()
+    request.region_starts[span] = time.perf_counter()
 
 
 def end_region(span: Span) -> None:
-    start = request.region_start
+    start = request.region_starts[span]
     _report(Event(Kind.REGION, span, start, time.perf_counter() - start, threading.get_ident()))
