@@ -13,7 +13,7 @@ from support import DTYPES, assert_same, copy_of, define, outcome
 
 import offramp
 
-ROUNDS = int(os.environ.get("NUMPY_ROUNDS", "2"))
+ROUNDS = int(os.environ.get("NUMPY_ROUNDS", "0"))
 DRAWS = 7
 SIZES = [0, 1, 1, 2, 3, 5, 8, 9, 33, 70, 131]
 
@@ -77,12 +77,12 @@ def _argument(generator, name, sizes, dtype, layout, are_tame):
     return layout(_contents(generator, shape, np.bool_ if name == "mask" else dtype, are_tame))
 
 
-def agrees(code, dtypes=DTYPES, rtol=0.0, are_tame=False, zeros_have_signs=True):
+def agrees(code, dtypes=DTYPES, rtol=0.0, are_tame=False, zeros_have_signs=True, rounds=2):
     """Asserts the property of an expression, or of statements that end in ';'."""
     names = [name for name in (*AXES, "n") if re.search(rf"(?<![.\w]){name}\b(?!=)", code)]
     function = define(f"def f({', '.join(names)}): {code if code.endswith(';') else f'return {code}'}")
     generator, compared = np.random.default_rng(zlib.crc32(code.encode())), 0
-    for attempt in range(50 * ROUNDS):
+    for attempt in range(50 * max(ROUNDS, rounds)):
         common = generator.choice(dtypes)
         kinds = [(generator.choice(dtypes) if attempt % 2 else common, generator.choice(LAYOUTS)) for _ in names]
         outcomes = []
@@ -95,7 +95,7 @@ def agrees(code, dtypes=DTYPES, rtol=0.0, are_tame=False, zeros_have_signs=True)
             if outcomes[-1] is None:
                 break
         compared += any(outcomes)
-        if compared == ROUNDS:
+        if compared == max(ROUNDS, rounds):
             return
     raise AssertionError(f"NumPy refuses nearly every draw for {code}")
 

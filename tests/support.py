@@ -34,7 +34,7 @@ def define(source, **names):
 def copy_of(argument):
     """A copy that keeps an array's layout."""
     if isinstance(argument, tuple):
-        return tuple(map(copy_of, argument))
+        return tuple.__new__(type(argument), map(copy_of, argument))
     if not isinstance(argument, np.ndarray):
         return argument
     root = argument.base if isinstance(argument.base, np.ndarray) else argument

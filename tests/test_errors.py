@@ -33,7 +33,7 @@ PYTHON = [
     ("total = 1\nreturn totl", "totl", "did you mean 'total'"),
     ("x = y + 1\ny = 2", "y", "read before it is assigned"),
     ("return plain(a)", "plain(a)", "@jit"),
-    ("return np.linalg.det(a)", "np.linalg.det(a)", "'det' is not supported"),
+    ("return np.linalg.eig(a)", "np.linalg.eig(a)", "'eig' is not supported"),
     ("return math.sqr(n)", "math.sqr", "did you mean 'sqrt'"),
     ("return a.shap", "a.shap", "did you mean 'shape'"),
     ("return ITEMS[0]", "ITEMS[0]", "a list cannot be indexed"),

@@ -350,3 +350,34 @@ def test_print(capsys):
     f.py_func(np.float32(0.1), 3)
     ours, theirs = capsys.readouterr().out.splitlines()
     assert ours == theirs
+
+
+def test_conveniences():
+    function = define("""
+        def f(a, n):
+            total = 0
+            for down, across in [(0, 1), (1, 0)]:
+                total += down * 2 + across + (n in {1, 7}) + (n not in [2, 3])
+            for index in np.ndindex(a.shape):
+                total += a[index] * index[0]
+            for (_, j), x in np.ndenumerate(a.T):
+                total += x * j
+            a.flat[n] = sum(x for x in a.flat) + a.flat[-1] + len(a.flat) + len(range(n))
+            left = n
+            while (half := left // 2) > 0 and total:
+                left = half
+            if not (rest := n % 2):
+                rest -= 5
+            return (
+                (total, left, rest, (-n).bit_length(), n.bit_count(), (n / 2).is_integer(), a[0, 0].astype(np.int8)),
+                (math.prod(tuple(a.shape)), pow(n, 2**61, 2**62 + 7), pow(-n, 5, 11), (n, 1) < (3, 2), (n, 1) >= (n,)),
+                (np.full((2, 3), a[0]), np.array(a, order="F").strides, np.zeros(1, np.result_type(a, 1j))),
+            )
+    """)
+    for n in (2, 3, 7):
+        check(function, np.arange(12).reshape(2, 6)[:, ::2], n)
+
+
+def test_a_global_that_cannot_be_used_is_named():
+    for code, advice in (("MASKED[0]", "filled"), ("MASKED.sum()", "MaskedArray"), ("ITEMS.append(1)", "a list")):
+        assert advice in str(refusal(define(f"def f(): return {code}", MASKED=np.ma.ones(2), ITEMS=[])))

@@ -17,7 +17,7 @@ from offramp.compiler.frontend.values import (
     array_type,
     from_python,
     is_named_tuple,
-    scalar_type,
+    refusal_of_array,
     type_of,
 )
 from offramp.compiler.ir.types import INT, Pointer
@@ -60,17 +60,10 @@ def _refusal(argument: Any) -> tuple[str, str]:
         return f"a {kind.__name__} that cannot be shared ({reason})", "pass a plain array of numbers"
     if is_random(argument):
         return f"a {kind.__name__}", RANDOM_ADVICE
-    if isinstance(argument, np.ndarray) and hasattr(kind, "mask"):
-        return f"a {kind.__name__}", "pass its .filled(...); or its .data and np.ma.getmaskarray(...) as two arguments"
+    if isinstance(argument, np.ndarray | np.generic):
+        return refusal_of_array(argument)
     if isinstance(argument, dict) or dataclasses.is_dataclass(argument):
         return f"a {kind.__name__}", "pass a named tuple of its numbers and arrays"
-    if isinstance(argument, np.ndarray | np.generic) and not scalar_type(argument.dtype):
-        if scalar_type(argument.dtype.newbyteorder("=")):
-            return "in the other byte order", "pass a.astype(a.dtype.newbyteorder('='))"
-        return (
-            f"of dtype {argument.dtype}",
-            "convert it to bool, an integer type, or a float or complex type of at most 64 bits a part",
-        )
-    if isinstance(argument, list | range | np.ndarray) or hasattr(argument, "__array__"):
+    if isinstance(argument, list | range) or hasattr(argument, "__array__"):
         return f"a {kind.__name__}", "pass np.asarray(...) of it; or tuple(...), if it holds arrays"
     return f"a {kind.__name__}", "pass numbers, NumPy arrays, or tuples or named tuples of them"

@@ -29,6 +29,7 @@ class Options:
     cold: bool = False
     clocked: bool = False  # its regions tell the profiler their times
     spares_registers: bool = False
+    checked: bool = False  # library code that wraps, checks and raises as a user's does
 
 
 class Compilable(NamedTuple):

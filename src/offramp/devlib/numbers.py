@@ -144,3 +144,24 @@ def comb(n: int, k: int) -> int:
             raise OverflowError("the result of comb does not fit in 64 bits")
         ways *= factor
     return ways
+
+
+@native(inline=True)
+def _modular_product(a: int, b: int, modulus: int) -> int:
+    """Of two numbers below the modulus."""
+    if a | b < 1 << 31:
+        return a * b % modulus
+    total = 0
+    for digit in range(62, -1, -1):
+        total += total if total < modulus - total else total - modulus
+        total += (a if total < modulus - a else a - modulus) if b >> digit & 1 else 0
+    return total
+
+
+@native
+def modular_power(base: int, exponent: int, modulus: int) -> int:
+    result, base = 1 % modulus, base % modulus
+    while exponent:
+        result = _modular_product(result, base, modulus) if exponent & 1 else result
+        base, exponent = _modular_product(base, base, modulus), exponent >> 1
+    return result

@@ -10,6 +10,7 @@ import numpy as np
 from offramp.compiler.frontend import conversions, operators
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.registry import implements
+from offramp.compiler.frontend.sequences import Sequence
 from offramp.compiler.frontend.values import (
     NONE,
     Named,
@@ -22,7 +23,7 @@ from offramp.compiler.frontend.values import (
     is_named_tuple,
     type_of,
 )
-from offramp.compiler.ir.build import all_of, extreme
+from offramp.compiler.ir.build import all_of, extreme, trip_count
 from offramp.compiler.ir.types import BOOL, FLOAT, FLOAT16, INT, Array
 from offramp.compiler.ir.values import ZERO, Const, Expr, convert, op, select, shape
 from offramp.devlib import numbers
@@ -35,6 +36,8 @@ def _len(emit: Emitter, sized: Value, /) -> Expr:
             return Const(len(items))
         case Expr(type=Array(ndim=ndim)) as array if ndim:
             return shape(array)[0]
+        case Static(Sequence(start, stop)):
+            return trip_count(start, stop)
     raise emit.error(f"{describe(type_of(sized))} has no length", "pass an array or a tuple")
 
 
@@ -112,7 +115,12 @@ def _divmod(emit: Emitter, x: Value, y: Value, /) -> Value:
 
 
 @implements(pow)
-def _pow(emit: Emitter, base: Value, exp: Value) -> Expr:
+def _pow(emit: Emitter, base: Value, exp: Value, mod: Value = NONE) -> Expr:
+    if mod != NONE:
+        given = [emit.once(conversions.integer(emit, x, "each of pow's three arguments")) for x in (base, exp, mod)]
+        complaint = "pow() with three arguments needs an exponent of 0 or more, and a modulus of 1 or more"
+        emit.require((given[1] >= 0) & (given[2] > 0), ValueError, complaint)
+        return emit.compute(numbers.modular_power, *given)
     return operators.arithmetic(emit, "**", emit.any_number(base, "the base"), emit.any_number(exp, "the exponent"))
 
 

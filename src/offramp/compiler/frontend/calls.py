@@ -13,6 +13,7 @@ from offramp.compiler.frontend import (  # noqa: F401
     builtins,
     closures,
     complex_functions,
+    conveniences,
     conversions,
     creation,
     hosted,
@@ -33,6 +34,7 @@ from offramp.compiler.frontend.numpy import (  # noqa: F401 - importing them fil
     reductions,
     shapes,
     sorting,
+    stand_ins,
     statistics,
     ufuncs,
 )
@@ -119,13 +121,16 @@ def _call_with_values(scope: Scope, callee: Static, arguments: tuple[Value, ...]
         function = SimpleNamespace(__offramp__=Compilable(function, emit.options))
     if hasattr(function, "__offramp__"):
         given = _in_parameter_order(scope, callee, function.__offramp__.function, arguments, keywords)
-        return emit.call(function, *(given if emit.options.library else [closures.bound(scope, x) for x in given]))
+        return emit.call(function, *([closures.bound(scope, x) for x in given] if emit.checks else given))
     if isinstance(function, Extern):
         return _call_c(emit, function.declaration, arguments)
     if is_named_tuple(function):
         return _named_tuple(scope, callee, arguments, keywords)
     if scalar:
         return _cast(emit, arguments[0] if arguments else ZERO, scalar)
+    if _is_from_numpy(function) and (stand_in := stand_ins.stand_in_for(function)):
+        given = _in_parameter_order(scope, callee, stand_in, arguments, keywords)
+        return emit.call(stand_in, *map(stand_ins.as_argument, given))
     raise _unsupported(emit, callee)
 
 
@@ -199,6 +204,9 @@ def _unsupported(emit: Emitter, callee: Static) -> CompileError:
         return emit.error("a directive is a statement, not a value", 'write `with omp("..."):`')
     if is_random(function):
         return emit.error(f"{name} keeps a state, which threads and devices cannot share", RANDOM_ADVICE)
+    if isinstance(getattr(function, "__self__", None), list | dict | set):
+        cause = f"a {type(function.__self__).__name__} is not supported in compiled code"
+        return emit.error(cause, "use a NumPy array, a tuple or a named tuple")
     if inspect.isfunction(function) and not _is_from_numpy(function):
         return emit.error(
             f"{name} is a plain Python function, which compiled code cannot call", "put @jit on it, or @host"

@@ -59,7 +59,7 @@ class Emitter(Builder):
 
     @property
     def checks(self) -> bool:
-        return not self.options.library
+        return self.options.checked or not self.options.library
 
     def error(self, cause: str, fix: str = "") -> CompileError:
         return CompileError(cause, self.span, fix)

@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from offramp.compiler.frontend import calls, conversions, hosted, members, operators, subscripts, texts
+from offramp.compiler.frontend import calls, conversions, hosted, members, operators, sequences, subscripts, texts
 from offramp.compiler.frontend.captures import ABSENT
 from offramp.compiler.frontend.comprehensions import TABULATE
+from offramp.compiler.frontend.conveniences import METHODS_OF_NUMBERS
 from offramp.compiler.frontend.emitter import Unreachable
 from offramp.compiler.frontend.numpy import reductions, ufuncs
 from offramp.compiler.frontend.numpy.broadcasting import as_array
@@ -29,18 +30,18 @@ from offramp.compiler.frontend.values import (
     from_python,
     is_named_tuple,
     leaves,
+    refusal_of_array,
     type_of,
     variables_in,
 )
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.types import INT, Scalar
-from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, convert, select
+from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, convert, select, shape
 from offramp.core.errors import did_you_mean
 
 T = TypeVar("T")
 
-_METHODS_OF_NUMBERS = {"conjugate": complex.conjugate, "conj": complex.conjugate, "item": np.ndarray.item}
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.List: ("a list", "use a tuple, or a NumPy array: np.array([...]), or np.empty(n) and a count"),
     ast.Dict: ("a dict", "use NumPy arrays"),
@@ -49,7 +50,7 @@ _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.SetComp: ("a comprehension", "fill a NumPy array in a loop"),
     ast.DictComp: ("a comprehension", "fill a NumPy array in a loop"),
     ast.GeneratorExp: ("a generator expression", "write a loop, or give it to sum, min, max, any or all"),
-    ast.NamedExpr: ("':='", "assign on a line of its own"),
+    ast.NamedExpr: ("':=' here", "assign on a line of its own, or at the start of a condition"),
     ast.Yield: ("'yield'", "fill a NumPy array and return it"),
 }
 
@@ -111,6 +112,8 @@ def reference(scope: Scope, node: ast.Subscript | ast.Attribute) -> Operand | Pl
     if isinstance(node.ctx, ast.Store) and isinstance(as_tuple(base), tuple):
         raise scope.emit.error("a tuple's items cannot be assigned", "use an array, or assign to item[...]")
     key = _key(scope, node.slice, base)
+    if isinstance(base, Static) and isinstance(base.value, sequences.Flat):
+        return base.value.place(emit, key)
     if records and (field := members.keyed_field(emit, records, key)):
         return field
     if isinstance(base, Expr) and is_array(base) and any(map(is_array, key)):
@@ -158,7 +161,7 @@ def _lower(scope: Scope, node: ast.expr) -> Operand | Place | Selection:
         case ast.Constant(value):
             return from_python(value)
         case ast.Name(name):
-            return scope.read_now(name)
+            return _usable(scope, name, scope.read_now(name))
         case ast.Tuple(items):
             return tuple(materialised(emit, item) for item in _operands(scope, items))
         case ast.Subscript() | ast.Attribute():
@@ -171,6 +174,11 @@ def _lower(scope: Scope, node: ast.expr) -> Operand | Place | Selection:
             return operate(scope, kind, lower_lazily(scope, operand))
         case ast.BoolOp(kind, operands):
             return _short_circuit(scope, kind, operands, lower)
+        case ast.Compare(left, [ast.In() | ast.NotIn() as kind], [right]):
+            choices = (
+                ast.copy_location(ast.Tuple(right.elts, ast.Load()), right) if isinstance(right, ast.Set) else right
+            )
+            return operate(scope, kind, *_operands(scope, (left, _as_tuples(choices))))
         case ast.Compare(left, [kind], [right]):
             return operate(scope, kind, *_operands(scope, (left, right)))
         case ast.Compare(left, kinds, rights):
@@ -185,10 +193,25 @@ def _lower(scope: Scope, node: ast.expr) -> Operand | Place | Selection:
     raise emit.error(f"{what} is not supported in compiled code", fix)
 
 
+def _usable(scope: Scope, name: str, value: Value) -> Value:
+    if isinstance(value, Static) and isinstance(value.value, np.ndarray) and scope.emit.checks:
+        what, fix = refusal_of_array(value.value)
+        raise scope.emit.error(f"'{name}' is {what}, which compiled code cannot use", fix)
+    return value
+
+
 def _unpacked(scope: Scope, node: ast.expr) -> tuple[Value, ...]:
-    if not isinstance(items := as_tuple(lower(scope, node)), tuple):
+    items = as_tuple(lower(scope, node))
+    if isinstance(items, Expr) and is_array(items) and isinstance(length := next(iter(shape(items)), None), Const):
+        return tuple(sequences.array_item(scope.emit, items, Const(position)) for position in range(length.value))
+    if not isinstance(items, tuple):
         raise scope.emit.error(f"'*' unpacks a tuple, not {describe(type_of(items))}", "list the items")
     return items
+
+
+def iterable(scope: Scope, node: ast.expr) -> Value:
+    """What a `for` runs over. Nothing can change a list that is written there, so it is as good as a tuple."""
+    return as_tuple(lower(scope, _as_tuples(node)))
 
 
 def _as_tuples(node: ast.expr) -> ast.expr:
@@ -216,6 +239,8 @@ def _key(scope: Scope, node: ast.expr, base: Value) -> Key:
 
 
 def _attribute(scope: Scope, base: Value, name: str) -> Value | Place:
+    if isinstance(base, Expr) and is_array(base) and name == "flat":
+        return Static(sequences.flat(scope.emit, base))
     if isinstance(base, Expr):
         return subscripts.attribute(scope.emit, base, name)
     if isinstance(base, Named):
@@ -235,8 +260,8 @@ def _callee(scope: Scope, node: ast.expr) -> tuple[Value, *tuple[Operand, ...]]:
     with scope.at(node):
         if is_array(base) or (isinstance(base, Static) and isinstance(base.value, np.ufunc)):
             return calls.method(scope.emit, np.ndarray if is_array(base) else np.ufunc, node.attr), base
-        if is_number(base) and node.attr in _METHODS_OF_NUMBERS:
-            return Static(_METHODS_OF_NUMBERS[node.attr]), base
+        if is_number(base) and node.attr in METHODS_OF_NUMBERS:
+            return Static(METHODS_OF_NUMBERS[node.attr]), base
         if isinstance(base, Named) and is_named_tuple(base.kind) and node.attr == "_replace":
             return Static(members.replace_items), base
         if hosted.has_methods(base := materialised(scope.emit, base)):

@@ -110,7 +110,7 @@ class _Translator:
             return self._instances[key]
 
     def _tree(self, callee: Compilable) -> ast.FunctionDef:
-        if self._is_library:
+        if self._is_library and not callee.options.checked:
             return syntax_tree(callee)
         if (key := (callee.function, callee.options)) not in self._trees:
             self._trees[key] = with_functions_lifted(syntax_tree(callee), callee)

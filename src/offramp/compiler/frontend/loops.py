@@ -9,7 +9,7 @@ from offramp.compiler.frontend.liveness import assigned_names
 from offramp.compiler.frontend.promotion import join
 from offramp.compiler.frontend.scope import Jumps, Scope
 from offramp.compiler.frontend.sequences import sequence
-from offramp.compiler.frontend.values import NONE, Value, as_tuple, map_leaves, type_of, variables_in
+from offramp.compiler.frontend.values import NONE, Value, map_leaves, type_of, variables_in
 from offramp.compiler.frontend.variables import Conflict, Edge, Form, State, common_form
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import INT, Scalar
@@ -78,7 +78,7 @@ def accumulators(scope: Scope, loop: ast.For) -> tuple[ir.Accumulator, ...]:
 
 
 def lower_for(scope: Scope, loop: ast.For, lower_suite: LowerSuite) -> None:
-    iterable = as_tuple(expressions.lower(scope, loop.iter))
+    iterable = expressions.iterable(scope, loop.iter)
     if isinstance(iterable, tuple) and (len(iterable) <= MAX_UNROLLED_ITEMS or not _is_uniform(iterable)):
         _unroll(scope, loop, iterable, lower_suite)
         return

@@ -19,14 +19,14 @@ from offramp.compiler.frontend.source import as_function, span_of, statements_in
 from offramp.core.errors import CompileError
 from offramp.core.native import Compilable
 
-_SCOPES = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.ListComp)
+_REWRITTEN = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.ListComp, ast.NamedExpr)
 _PASS_ITEMS_ON = ("enumerate", "zip", "reversed")
 
 Holders = dict[str, set["Nested"]]  # the nested functions that each name may hold
 
 
 def with_functions_lifted(tree: ast.FunctionDef, compilable: Compilable) -> ast.FunctionDef:
-    if not any(isinstance(node, _SCOPES) for statement in tree.body for node in ast.walk(statement)):
+    if not any(isinstance(node, _REWRITTEN) for statement in tree.body for node in ast.walk(statement)):
         return tree
     outermost = Nested(copy.deepcopy(tree), compilable)
     outermost.link({}, NO_NAMES)
@@ -39,7 +39,7 @@ class Nested:
         self.__signature__ = _signature(tree.args)
         self.defaults: dict[str, Nested] = {}  # each is a function of no arguments
         self.inner: list[Nested] = []
-        tree.body = [_Hoister(self).visit(statement) for statement in tree.body]
+        _Hoister(self).generic_visit(ast.Module(tree.body, []))  # which changes the list in place
         declared = (node for node in statements_in(tree) if isinstance(node, ast.Global | ast.Nonlocal))
         kinds = {name: type(node) for node in declared for name in node.names}
         self.own = assigned_names(*tree.body).union(self.__signature__.parameters).difference(kinds)
@@ -173,6 +173,22 @@ def _needs(function: Nested, holders: Holders) -> Names:
     return NO_NAMES.union(*(each.free for each in _reached(function, holders)))
 
 
+def _without_walrus(test: ast.expr) -> tuple[list[ast.stmt], ast.expr]:
+    """A `:=` with which a condition starts becomes an assignment before it."""
+    first: list[ast.stmt] = []
+    match test:
+        case ast.NamedExpr(target, value):
+            name = ast.copy_location(ast.Name(target.id, ast.Load()), target)
+            return [ast.copy_location(ast.Assign([target], value), test)], name
+        case ast.Compare() | ast.BinOp():
+            first, test.left = _without_walrus(test.left)
+        case ast.BoolOp():
+            first, test.values[0] = _without_walrus(test.values[0])
+        case ast.UnaryOp():
+            first, test.operand = _without_walrus(test.operand)
+    return first, test
+
+
 class _Hoister(ast.NodeTransformer):
     """Takes the inner functions out of one function's body."""
 
@@ -194,6 +210,17 @@ class _Hoister(ast.NodeTransformer):
             )
         name = ast.copy_location(ast.Name(node.name, ast.Store()), node)
         return ast.copy_location(ast.Assign([name], self._constant(node)), node)
+
+    def visit_If(self, node: ast.If) -> list[ast.AST]:
+        first, node.test = _without_walrus(node.test)
+        return [*map(self.visit, first), self.generic_visit(node)]
+
+    def visit_While(self, node: ast.While) -> ast.AST:
+        first, node.test = ([], node.test) if node.orelse else _without_walrus(node.test)
+        if first:
+            ending = ast.copy_location(ast.If(node.test, [ast.Pass()], [ast.Break()]), node.test)
+            node.test, node.body = ast.Constant(True), [*first, ending, *node.body]
+        return self.generic_visit(ast.fix_missing_locations(node))
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
         return self._constant(as_function(node))

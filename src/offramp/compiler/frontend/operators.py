@@ -229,6 +229,12 @@ def order(emit: Emitter, name: str, left: Value, right: Value) -> Expr:
         return order(emit, name.replace("g", "l"), right, left)
     if name in ("eq", "ne") and (same := _equality_of_others(emit, left, right)) is not None:
         return same if name == "eq" else ~same
+    if isinstance(left, tuple) and isinstance(right, tuple):  # the first pair that differs decides
+        holds: Expr = Const(getattr(operator, name)(len(left), len(right)), BOOL)
+        for pair in list(zip(left, right, strict=False))[::-1]:
+            same, less = (conversions.truth(emit, order(emit, test, *pair)) for test in ("eq", "lt"))
+            holds = select(same, holds, less)
+        return holds
     as_number = emit.any_number if name in ("eq", "ne") else emit.number
     left, right = as_number(left, "a compared value"), as_number(right, "a compared value")
     result = BOOL if left.scalar.weak and right.scalar.weak else BOOL.strong

@@ -3,12 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from offramp.compiler.frontend import conversions, subscripts, texts
 from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.numpy.broadcasting import as_array
+from offramp.compiler.frontend.numpy.lazy import size_of
 from offramp.compiler.frontend.registry import implements
 from offramp.compiler.frontend.values import Static, Value, as_tuple, describe, map_leaves, type_of
-from offramp.compiler.ir.build import trip_count
-from offramp.compiler.ir.types import BOOL, Array
+from offramp.compiler.ir.build import all_of, trip_count
+from offramp.compiler.ir.types import BOOL, Array, Scalar
 from offramp.compiler.ir.values import FALSE, ONE, ZERO, Const, Expr, op, shape
 from offramp.devlib import arrays
 
@@ -20,6 +24,38 @@ class Sequence:
     start: Expr
     stop: Expr
     item: Callable[[Expr], Value]
+
+
+@dataclass(frozen=True)
+class Flat(Sequence):
+    """`array.flat`."""
+
+    array: Expr
+
+    def place(self, emit: Emitter, key: subscripts.Key) -> subscripts.Place:
+        match key:
+            case [Expr(type=Scalar()) as given]:
+                index = conversions.integer(emit, given, "an index")
+                position = subscripts.checked_index(emit, index, self.stop, "index {} is out of bounds for size {}")
+                return subscripts.Place(self.array, _unravelled(emit, position, shape(self.array)))
+        raise emit.error("'.flat' takes one integer here", "use .ravel() or .reshape(-1)")
+
+
+def flat(emit: Emitter, given: Expr) -> Flat:
+    array = emit.snapshot(given)
+
+    def item(position: Expr) -> Value:
+        return subscripts.Place(array, _unravelled(emit, position, shape(array))).read(emit)
+
+    return Flat(ZERO, emit.snapshot(size_of(shape(array))), item, array)
+
+
+def _unravelled(emit: Emitter, position: Expr, sizes: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    """The indices of the element that has this number in C order."""
+    if len(sizes) < 2:
+        return (position,)[: len(sizes)]
+    outer = emit.once(op("floor_divide", position, sizes[-1]))
+    return *_unravelled(emit, outer, sizes[:-1]), emit.once(position - outer * sizes[-1])
 
 
 def sequence(emit: Emitter, iterable: Value) -> Sequence:
@@ -88,3 +124,22 @@ def _zip(emit: Emitter, first: Value, /, *others: Value, strict: Value = FALSE) 
         emit.require(~is_strict | count.equals(other), ValueError, complaint)
         count = emit.once(op("min", count, other))
     return Static(Sequence(ZERO, count, lambda position: tuple(inner.item(inner.start + position) for inner in inners)))
+
+
+@implements(np.ndindex)
+def _ndindex(emit: Emitter, *given: Value) -> Value:
+    items = given[0] if len(given) == 1 and isinstance(given[0], tuple) else given
+    sizes = tuple(emit.snapshot(conversions.integer(emit, size, "a size")) for size in items)
+    emit.require(all_of([size >= 0 for size in sizes]), ValueError, "negative dimensions are not allowed")
+    return Static(Sequence(ZERO, emit.snapshot(size_of(sizes)), lambda position: _unravelled(emit, position, sizes)))
+
+
+@implements(np.ndenumerate)
+def _ndenumerate(emit: Emitter, arr: Value) -> Value:
+    elements = flat(emit, as_array(emit, arr))
+
+    def item(position: Expr) -> Value:
+        indices = _unravelled(emit, position, shape(elements.array))
+        return indices, subscripts.Place(elements.array, indices).read(emit)
+
+    return Static(Sequence(ZERO, elements.stop, item))

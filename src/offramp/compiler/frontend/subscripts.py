@@ -123,12 +123,12 @@ def subscript(emit: Emitter, base: Value, key: Key) -> Value | Place:
             return texts.item(emit, base, index)
         case Expr(type=Pointer()) as pointer, [Expr() as index] if emit.options.library:
             return Place(pointers.advanced(pointer, conversions.integer(emit, index, "an index")))
-        case Static(native.Pointer as generic), [Static(element)]:
-            return Static(generic.__class_getitem__(element))
+        case Static(type() as generic), [Static(element)] if generic is native.Pointer:
+            return Static(native.Pointer.__class_getitem__(element))  # type: ignore[attr-defined]
     raise emit.error(f"{describe(type_of(base))} cannot be indexed like this", "use a NumPy array or a tuple")
 
 
-def _checked_index(emit: Emitter, index: Expr, size: Expr, template: str) -> Expr:
+def checked_index(emit: Emitter, index: Expr, size: Expr, template: str) -> Expr:
     if not emit.checks:
         return index
     target = Var(INT)
@@ -153,7 +153,7 @@ def _tuple_item(emit: Emitter, items: tuple[Value, ...], index: Expr) -> Value:
     if isinstance(index, Const) or not items:
         raise emit.error(f"this index is out of range for a tuple of {len(items)}", "check the tuple's length")
     return item_at(
-        emit, items, _checked_index(emit, index, Const(len(items)), "tuple index {} is out of range for size {}")
+        emit, items, checked_index(emit, index, Const(len(items)), "tuple index {} is out of range for size {}")
     )
 
 
@@ -186,7 +186,7 @@ def axis_index(emit: Emitter, array: Expr, axis: int, item: Value) -> Expr:
     if isinstance(item, Expr) and item.type.kind == "b":
         raise emit.error(f"indexing by {describe(item.type)} is not supported", "use int(...)")
     template = f"index {{}} is out of bounds for axis {axis} with size {{}}"
-    return _checked_index(emit, conversions.integer(emit, item, "an index"), shape(array)[axis], template)
+    return checked_index(emit, conversions.integer(emit, item, "an index"), shape(array)[axis], template)
 
 
 def view(emit: Emitter, array: Expr, key: Key) -> Expr:
@@ -269,6 +269,7 @@ def attribute(emit: Emitter, base: Expr, name: str) -> Value | Place:
         return pointer if is_in_place else Place(pointer)
     element = base.scalar
     known: dict[str, Value] = {} if element.weak else {"dtype": Static(element.dtype), "itemsize": Const(element.size)}
+    known |= {} if element.weak else {"shape": (), "ndim": ZERO, "size": ONE}
     if isinstance(base.type, Array):
         ndim = base.type.ndim
         if name == "T":

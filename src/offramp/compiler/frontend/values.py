@@ -158,6 +158,20 @@ def array_type(array: Any) -> Array | None:
     return Array(element, array.ndim, unit_axis, array.flags.writeable, is_aligned, hasattr(type(array), "is_resident"))
 
 
+def refusal_of_array(array: Any) -> tuple[str, str]:
+    """Of an array or a NumPy scalar that has no type here: what it is, and what to use in its place."""
+    if hasattr(type(array), "mask"):
+        return (
+            f"a {type(array).__name__}",
+            "use its .filled(...); or its .data and np.ma.getmaskarray(...) side by side",
+        )
+    if scalar_of(array.dtype):
+        return f"a {type(array).__name__}", "use np.asarray(...) of it"
+    if scalar_of(array.dtype.newbyteorder("=")):
+        return "in the other byte order", "use a.astype(a.dtype.newbyteorder('='))"
+    return f"of dtype {array.dtype}", "convert it to bool, integers, floats of up to 64 bits, or complex numbers"
+
+
 def from_python(thing: Any, array: Callable[[Any, Array], Expr] | None = None, opens_named: bool = False) -> Value:
     """A Python object as a constant. `array` supplies the value of each array and record in it."""
     if isinstance(thing, enum.IntEnum | enum.IntFlag):

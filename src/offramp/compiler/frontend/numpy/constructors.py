@@ -24,7 +24,7 @@ from offramp.compiler.frontend.numpy.table import (
 from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.subscripts import WHOLE, Slice, permuted
 from offramp.compiler.frontend.values import NONE, Static, Value
-from offramp.compiler.ir.build import all_of, remainder
+from offramp.compiler.ir.build import all_of, is_below, remainder
 from offramp.compiler.ir.types import FLOAT, FLOAT64, INT
 from offramp.compiler.ir.values import ONE, TRUE, ZERO, Const, Expr, convert, op, select, shape
 
@@ -40,8 +40,14 @@ def _as_array(emit: Emitter, a: Operand, dtype: Operand = NONE) -> Lazy:
 
 
 @on_arrays(np.array)
-def _array(emit: Emitter, object: Operand, dtype: Operand = NONE) -> Lazy:
+def _array(
+    emit: Emitter, object: Operand, dtype: Operand = NONE, *, copy: Operand = TRUE, order: Operand = NONE
+) -> Operand:
+    if not known_integer(emit, copy, "'copy'"):
+        raise emit.error("'copy=False' is not supported", "use np.asarray")
     values = _as_array(emit, object, dtype)
+    if chosen := known_choice(emit, order, "the order", None, "C", "F"):
+        return nests.computed(emit, values, range(values.ndim)[:: 1 if chosen == "C" else -1])
     return values if isinstance(object, tuple) else values.copy()
 
 
@@ -215,16 +221,38 @@ def _pad(
     emit: Emitter, array: Operand, pad_width: Operand, mode: Operand = _CONSTANT, *, constant_values: Operand = ZERO
 ) -> Expr:
     values, given = as_lazy(emit, array), items_of(pad_width)
-    known_choice(emit, mode, "'mode'", "constant")
+    how = known_choice(emit, mode, "'mode'", "constant", "edge", "wrap", "reflect", "symmetric")
     pairs = [_sizes(emit, each) for each in (given if given and isinstance(given[0], tuple) else [pad_width])]
     if len(pairs) not in (1, values.ndim) or any(len(pair) not in (1, 2) for pair in pairs):
         raise emit.error("the widths do not match the axes", "give one width, one pair, or a pair for each axis")
     margins = list(zip(itertools.cycle(pairs), values.shape))
     sizes = tuple(pair[0] + size + pair[-1] for pair, size in margins)
+    if how != "constant":
+        return _extended(emit, as_array(emit, values), sizes, [pair[0] for pair, _ in margins], how)
     whole = creation.full(emit, sizes, nests.materialised(emit, constant_values), Static(values.element.dtype))
     middle = subscripts.view(emit, whole, [Slice(pair[0], pair[0] + size, NONE) for pair, size in margins])
     nests.write(emit, middle, values, values.shape)
     return whole
+
+
+def _extended(emit: Emitter, array: Expr, sizes: Shape, margins: list[Expr], mode: str | None) -> Expr:
+    """An array with margins that repeat its own elements."""
+    fits = all_of([(own > 0) | size.equals(0) for own, size in zip(shape(array), sizes, strict=True)])
+    emit.require(fits, ValueError, "can't extend an empty axis using modes other than 'constant'")
+
+    def source(index: Expr, margin: Expr, size: Expr) -> Expr:
+        if mode == "edge":
+            return op("max", op("min", index - margin, size - 1), 0)
+        period = size if mode == "wrap" else size * 2 if mode == "symmetric" else op("max", size * 2 - 2, 1)
+        turned = emit.variable(index - margin)
+        with emit.when(~is_below(turned, size)):
+            emit.assign(turned, op("modulo", turned, period))
+        return select(turned < size, turned, period - turned - int(mode == "symmetric"))
+
+    def element(emit: Emitter, *indices: Expr) -> Expr:
+        return emit.load(array.scalar, array, tuple(map(source, indices, margins, shape(array))))
+
+    return nests.computed(emit, lazy.of_indices(sizes, array.scalar, element))
 
 
 @on_arrays(np.roll)
