@@ -128,6 +128,33 @@ def test_teams_round_threads_are_one_nest(launches):
     assert threads_of(launches[0]) >= 900
 
 
+def test_a_team_shares_the_inner_loops_of_a_nest_that_does_not_collapse(launches):
+    @jit
+    def f(out, a):
+        pairs = 0
+        with omp(f"{ALL} reduction(+: pairs)"):
+            for i in range(len(a)):
+                if i == 1:
+                    continue
+                total, large = 0.0, 0
+                for j in range(a.shape[1]):
+                    total += a[i, j]
+                for j in range(a.shape[1]):
+                    large += a[i, j] > 0.5
+                out[i] = a[i] / total + large
+                for k in range(3):
+                    for j in range(a.shape[1]):
+                        out[i, j] += a[i, k] * a[k, j]
+                for j in range(i, a.shape[1]):
+                    pairs += int(9 * out[i, j - 1])
+                out[i, 0] = out[i, -1]
+        return pairs
+
+    for columns, blocks in ((75, 5), (6, 1)):
+        check(f, np.zeros((5, columns)), RNG.random((5, columns)), types=False)
+        assert launches[-1][0] == (blocks, 1, 1)
+
+
 def test_a_reduction_over_a_deep_nest(a_gpu):
     @jit
     def f(a):

@@ -171,6 +171,13 @@ def why_not_lent(thing: Any) -> str:
     return ""
 
 
+def stand_ins(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A quick `unwrapped`, which leaves every array alone that is not a device's own and lent to nobody."""
+    return tuple(
+        [each._stand_in if type(each) is DeviceArray and each._stand_in is not None else each for each in arguments]
+    )
+
+
 def unwrapped(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """The arguments with a NumPy array in place of each other kind; the same tuple, if it has none.
 
@@ -198,6 +205,9 @@ def unwrapped(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def rewrapped(result: Any, given: tuple[Any, ...], arguments: tuple[Any, ...]) -> Any:
     """A result with the arrays that were `given` in place of the `arguments` that stood for them."""
+    for thing, array in zip(given, arguments, strict=True):
+        if result is array:
+            return thing
 
     def original(item: Any) -> Any:
         if not isinstance(item, np.ndarray):

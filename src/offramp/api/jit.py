@@ -106,6 +106,11 @@ class CompiledFunction(Generic[P, R]):
         return tuple(bound.arguments.values())
 
     def _unmatched(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._entries and not (kwargs or self._is_variadic):
+            # The native path leaves device arrays to Python if the function returns an array.
+            stand_ins = arrays.stand_ins(args)
+            if (result := self._entries[-1].attempt(*stand_ins)) is not Entry.NO_MATCH:
+                return arrays.rewrapped(result, args, stand_ins)
         try:
             given = self._bind(args, kwargs)
             arguments = arrays.unwrapped(given)

@@ -50,9 +50,15 @@ class View(NamedTuple):
     @property
     def extent(self) -> tuple[int, int]:
         """The addresses of its first byte and of the one after its last."""
-        reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
-        low = self.data + sum(reach for reach in reaches if reach < 0)
-        return low, low + sum(map(abs, reaches)) + self.type.element.size if self.size else low
+        low = high = self.data
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            if not size:
+                return self.data, self.data
+            if stride < 0:
+                low += (size - 1) * stride
+            else:
+                high += (size - 1) * stride
+        return low, high + self.type.element.size
 
     @property
     def words(self) -> tuple[int, ...]:

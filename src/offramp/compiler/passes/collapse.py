@@ -89,7 +89,9 @@ def _deeper(nest: Nest, slots: tuple[Var, ...]) -> Nest | None:
     if not (_may_repeat(before, outer.body, loops) and _carries_only_partials(nest, before, inner, slots)):
         return None
     is_claimed = isinstance(inner, ir.Spread) and inner.claimed
-    if not (is_claimed or (isinstance(inner, ir.For) and _is_independent(inner, outer.body))):
+    if not (
+        is_claimed or (isinstance(inner, ir.For) and not inner.is_sequential and is_independent(inner, outer.body))
+    ):
         return None
     counters, starts, stops = zip(*ranges(outer), *loops, strict=True)
     joined = replace(outer, counters=counters, starts=starts, stops=stops, body=before + inner.body)
@@ -116,7 +118,7 @@ def _carries_only_partials(nest: Nest, before: ir.Body, inner: ir.For | ir.Sprea
     return changed <= partials and (lasting - carried(inner.body)).union(changed).isdisjoint(walk.assigned(before))
 
 
-def _is_independent(loop: ir.For, whole: ir.Body) -> bool:
+def is_independent(loop: ir.For, whole: ir.Body) -> bool:
     """Whether each iteration writes elements of its own, which no other reads."""
     aliases, trace = roots(whole), Trace(loop.body, [loop.counter])
     if walk.escapes(loop.body) or not all(map(_is_visible, walk.statements(loop.body))):

@@ -49,7 +49,7 @@ def independence(loop: ir.For, trace: Trace, liveness: Liveness) -> Independence
     outliving = liveness.before[loop.body[0]] | liveness.after[loop] if loop.body else frozenset()
     for variable in assigned:
         if variable in outliving and variable not in accumulators:
-            if (reduction := _as_reduction(loop.body, variable)) is None:
+            if (reduction := as_reduction(loop.body, variable)) is None:
                 return f"'{variable.name}' carries a value from one iteration to the next, or past the last"
             accumulators[variable] = reduction
     found = accesses(trace)
@@ -79,7 +79,7 @@ def _obstacle(loop: ir.For) -> str | None:
     return None
 
 
-def _as_reduction(body: ir.Body, variable: Var) -> ir.Accumulator | None:
+def as_reduction(body: ir.Body, variable: Var) -> ir.Accumulator | None:
     """Integers give the same result in any order. Floats may be reordered only under fastmath."""
     values = [uncast(part.value) for part in walk.find(body, ir.Assign) if part.target is variable]
     if variable.type.kind in "biu" or all(isinstance(value, Op) and value.fast for value in values):

@@ -24,6 +24,7 @@ from offramp.compiler.passes.jam import Jam, follows, plan_jam
 from offramp.compiler.passes.main_loop import Nest, is_blind, main_loop, needs_no_team
 from offramp.compiler.passes.nesting import is_one_loop, starts_threads
 from offramp.compiler.passes.polynomials import Polynomial
+from offramp.compiler.passes.rows import team_for_each_row
 from offramp.compiler.passes.tallies import reductions_as_atomics, sums
 from offramp.compiler.passes.trace import Trace, ranges
 
@@ -87,12 +88,10 @@ def kernels_of(
     iterations (0 if not known); and the lengths of its main nest's loops, or else of its longest loop among threads."""
     kernels: list[Kernel] = []
     choices = []
-    for suffix, condition, body in _versions(function.body):
-        is_ordered = suffix == "_ordered"
-        body = body if is_ordered else collapsed(reductions_as_atomics(without_schedules(body)), slots)
-        kernel, sizes = _described(
-            Kernel(replace(function, name=function.name + suffix, body=body), slots, bool(kernels), is_ordered)
-        )
+    for suffix, condition, body in _versions(function.body, slots):
+        named = replace(function, name=function.name + suffix, body=body)
+        is_fallback = suffix not in ("", "_rows")
+        kernel, sizes = _described(Kernel(named, slots, is_fallback, is_ordered=suffix == "_ordered"))
         choices.append((host.once(condition), (Const(len(kernels)), *sizes)))
         kernels.append(kernel)
     _, operands = choices.pop()
@@ -101,7 +100,7 @@ def kernels_of(
     return tuple(kernels), operands
 
 
-def _versions(body: ir.Body) -> Iterator[tuple[str, Expr, ir.Body]]:
+def _versions(body: ir.Body, slots: tuple[Var, ...]) -> Iterator[tuple[str, Expr, ir.Body]]:
     """Each with its name's suffix and the condition for it, fastest first."""
     are_apart, apart = without_overlaps(body)
     seen = []
@@ -112,6 +111,9 @@ def _versions(body: ir.Body) -> Iterator[tuple[str, Expr, ir.Body]]:
     ):
         if is_safe not in seen and TRUE not in seen:
             seen.append(is_safe)
+            version = collapsed(reductions_as_atomics(without_schedules(version)), slots)
+            if rows := team_for_each_row(version, slots):
+                yield f"{suffix}_rows", are_apart & is_safe & rows.pays, rows.body
             yield suffix, are_apart & is_safe, version
     if are_apart != TRUE:
         yield "_ordered", TRUE, body

@@ -110,7 +110,8 @@ class Offloader:
         kernels, choice = kernels_of(
             out, ir.Function(name, parameters, (), body, self.function.options, region.span), slots
         )
-        self._remark_on_kernel(region, kernels[0])
+        for kernel in (each for each in kernels if not each.is_fallback):
+            self._remark_on_kernel(region, kernel)
         operands = (_device_number(region), *arrays, *sections, *choice, *views)
         scalar_bytes = 8 * (1 + len(slots)), 8 * (1 + len(slots) + len(scalars))
         types = tuple(operand.type for operand in operands)
@@ -128,6 +129,8 @@ class Offloader:
         out.emit(*after)
 
     def _remark_on_kernel(self, region: ir.Offload, kernel: Kernel) -> None:
+        if kernel.function.name.endswith("_rows"):
+            self.remarks.add(region.span, "on a GPU, a team's threads share the inner loops if those are long enough")
         if not (loop := kernel.loop):
             return
         if len(loop.axes) > 1:
