@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 import tracemalloc
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from support import check, define, refusal
 
+import offramp
 from offramp import jit, omp
 
 
@@ -108,14 +110,16 @@ def test_with_closes_on_every_way_out(tmp_path):
 def test_a_string_is_compiled_in_only_if_it_must_be():
     @jit
     def f(label, dtype, mode):
-        if mode == "size":
+        if (mode or "size") == "size":
             return f"{label}: {np.zeros(2, dtype).nbytes}"
         return label, len(label)
 
-    check(f, "a", "f4", "size")
-    for label in ("b", "", "c" * 10_000):
-        check(f, label, "f4", "size")
-    assert len(f._programs) == 1
+    with offramp.profile(show=False) as profile:
+        check(f, "a", "f4", "size")
+        compiling = profile.compile_seconds
+        for label in ("b", "", "c" * 10_000):
+            check(f, label, "f4", "size")
+    assert profile.compile_seconds == compiling > 0
     check(f, "a", "f8", "size")
     assert f("abc", "f8", "other") == ("abc", 3)
 
@@ -173,20 +177,26 @@ def test_threads_share_strings_as_they_do_numbers(device, capsys):
 
 def test_a_loop_lets_go_of_its_strings_and_files(tmp_path):
     @jit
-    def f(path, n):
+    def f(path, n, sink):
         total, text = 0, ""
         for i in range(n):
             line = f"{i:1000}"
             text = line[:500] + text[:5]
             total += len(line) + len(open(path).read())
+        with omp("parallel num_threads(1)"):
+            for i in range(n):
+                with omp("task if(False)"):
+                    own = f"{i:1000}"
+                    sink.write(own)
         return total, text
 
     (tmp_path / "a").write_text("abc")
-    f(tmp_path / "a", 1)
-    tracemalloc.start()
-    result = f(tmp_path / "a", 2000)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
+    with open(os.devnull, "w") as sink:
+        f(tmp_path / "a", 1, sink)
+        tracemalloc.start()
+        result = f(tmp_path / "a", 2000, sink)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
     assert result == (2000 * 1003, " " * 505) and peak < 300_000
 
 

@@ -14,7 +14,7 @@ import pytest
 from support import assemble, refusal
 
 import offramp
-from offramp import host, jit, omp, omp_get_num_threads, omp_get_thread_num
+from offramp import acc, host, jit, omp, omp_get_num_threads, omp_get_thread_num
 
 TABLE = {"a": 1}
 
@@ -157,12 +157,15 @@ def phases(a):
     with omp("target nowait"):
         print("deferred", twice(a[0]))
     omp("taskwait")
+    with acc("serial async(1)"):
+        print("queued", twice(a[0]))
+    acc("wait")
     print("after")
 
 
 def test_lines_follow_the_programs_order(device, capsys):
     phases(np.array([4]))
-    middle = ["first", *["middle True"] * 40, "last", "deferred 8"]
+    middle = ["first", *["middle True"] * 40, "last", "deferred 8", "queued 8"]
     assert capsys.readouterr().out.splitlines() == [*(f"before {i}" for i in range(40)), *middle, "after"]
 
 

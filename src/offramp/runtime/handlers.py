@@ -45,7 +45,7 @@ class Handler:
 
     def __init__(self, site: Site) -> None:
         self.request: Request = site.action
-        request, self.span = self.request, site.span
+        request, self.span, self.releases = self.request, site.span, self.request.releases
         layout = "".join(_code(slot.type) for slot in request.slots) + "q" * request.releases
         operands = struct.Struct(f"={HEADER_SIZE}x{layout}")
         self._results = struct.Struct("=" + "".join(map(_code, _flattened(request.result))))

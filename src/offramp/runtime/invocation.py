@@ -126,7 +126,9 @@ class Invocation:
                 context.run(waiting_for_host.set, (*context.get(waiting_for_host, ()), *waiting_for_host.get()))
                 result = context.run(handler.evaluate, self.held, arrays, *values)
             if not handler.is_plain:
-                self._keep(handler, result, values, memory, offset)
+                self._keep(handler, result, memory, offset)
+            if handler.releases:
+                self._release(values[-handler.releases :])
         except BaseException as error:
             self._fail_at(error, handler, memory, offset)
 
@@ -136,7 +138,10 @@ class Invocation:
             for start in starts if self.error is None else ():
                 handler = handlers[words[start]]
                 try:
-                    handler.evaluate(self.held, (), *handler.unpack(words, 8 * start))
+                    values = handler.unpack(words, 8 * start)
+                    handler.evaluate(self.held, (), *values)
+                    if handler.releases:
+                        self._release(values[-handler.releases :])
                 except BaseException as error:
                     self._fail_at(error, handler, words, 8 * start)
                     return
@@ -169,12 +174,10 @@ class Invocation:
 
     # Objects on the host
 
-    def _keep(self, handler: Handler, result: Any, values: Sequence[int], memory: Any, offset: int) -> None:
+    def _keep(self, handler: Handler, result: Any, memory: Any, offset: int) -> None:
         handler.store(result, memory, offset, self._hold)
         if handler.request.purpose is Purpose.OPEN:
             self._opened.add(id(result))
-        for handle in values[len(values) - handler.request.releases :]:
-            self._release(handle)
 
     def _hold(self, thing: Any) -> int:
         with self._lock:
@@ -182,15 +185,16 @@ class Invocation:
             self._holds[id(thing)] = self._holds.get(id(thing), 0) + 1
         return id(thing)
 
-    def _release(self, handle: int) -> None:
+    def _release(self, handles: Iterable[int]) -> None:
         with self._lock:
-            if (holds := self._holds.pop(handle, 0)) > 1:
-                self._holds[handle] = holds - 1
-            elif holds:
-                thing = self.held.pop(handle)
-                if handle in self._opened:
-                    self._opened.remove(handle)
-                    thing.close()
+            for handle in handles:
+                if (holds := self._holds.pop(handle, 0)) > 1:
+                    self._holds[handle] = holds - 1
+                elif holds:
+                    thing = self.held.pop(handle)
+                    if handle in self._opened:
+                        self._opened.remove(handle)
+                        thing.close()
 
     def _close_files(self) -> None:
         for handle in self._opened:

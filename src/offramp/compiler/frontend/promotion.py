@@ -34,9 +34,14 @@ def promote(first: Scalar, second: Scalar) -> Scalar:
     return promoted
 
 
-def _as_held(type: ValueType) -> Held | None:
-    held = held_as(type.value) if isinstance(type, Static) else held_by(type)
-    return held and held._replace(is_argument=False)
+def _join_held(*types: ValueType) -> Held | None:
+    """Of strings or files. One that is only ever an argument or a constant can still be known at compile time."""
+    helds = [held_as(type.value) if isinstance(type, Static) else held_by(type) for type in types]
+    kinds = {held and held._replace(is_argument=False) for held in helds}
+    if len(kinds) > 1 or not (common := kinds.pop()):
+        return None
+    unknown = [held for type in types if (held := held_by(type))]
+    return common._replace(is_argument=bool(unknown) and all(held.is_argument for held in unknown))
 
 
 def join(first: ValueType, second: ValueType) -> ValueType | None:
@@ -45,7 +50,7 @@ def join(first: ValueType, second: ValueType) -> ValueType | None:
         return first
     if alternatives(first) and alternatives(second):
         return Pointer(Alternatives(tuple(dict.fromkeys(alternatives(first) + alternatives(second)))))
-    if (held := _as_held(first)) and held == _as_held(second):
+    if held := _join_held(first, second):
         return Pointer(held)
     match first, second:
         case Scalar(), Scalar():

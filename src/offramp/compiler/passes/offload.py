@@ -165,7 +165,8 @@ def _split_round_teams(body: ir.Body) -> tuple[ir.Body, ir.Body, ir.Body]:
     positions = [at for at, part in enumerate(body) if isinstance(part, ir.Region) and part.level == Level.TEAM]
     if len(positions) == 1:
         before, after = body[: positions[0]], body[positions[0] + 1 :]
-        if not walk.contains(
+        shows_arrays = footprint(list(walk.find(before + after, ir.Callback))).read
+        if not shows_arrays and not walk.contains(
             before + after, ir.Load, ir.Store, ir.Call, ir.Intrinsic, ir.Atomic, ir.Task, *effects.CONSTRUCTS
         ):
             return before, [body[positions[0]]], after

@@ -1,19 +1,20 @@
 """Tells each request to the host what only the code round it shows.
 
-That is whether it is in a region, whether anything reads its result, and whether the string or the file that it gave
-last time round a loop can be let go. Any other is held until the call ends.
+That is whether it is in a region, whether anything reads its result, and which strings and files can be let go once it
+is served. Any other is held until the call ends.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
-from offramp.compiler.frontend.values import held_by
+from offramp.compiler.frontend.values import held_by, holds_file
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.liveness import Liveness
+from offramp.compiler.ir.liveness import Liveness, inputs
 from offramp.compiler.ir.values import Const, Var
+from offramp.core.errors import Span
 from offramp.core.requests import Purpose, Request
-
-_THREAD_OF_ITS_OWN = (ir.Region, ir.Task, ir.Offload)
 
 
 def request_of(statement: ir.Statement) -> Request | None:
@@ -36,6 +37,14 @@ def refine_requests(function: ir.Function) -> ir.Body:
     return _Refiner(function).thread(function.body, is_in_region=False)
 
 
+class _Holder(NamedTuple):
+    """Keeps the last handle that one request gave this thread, or null once that has been let go."""
+
+    variable: Var
+    handle: Var  # the request's target
+    copies: frozenset[Var]  # all that may have its value
+
+
 class _Refiner:
     def __init__(self, function: ir.Function) -> None:
         self._statements = list(walk.statements(function.body))
@@ -44,43 +53,14 @@ class _Refiner:
         self._seen_by_others = set[Var]().union(*map(_handed_on, self._statements))
 
     def thread(self, body: ir.Body, is_in_region: bool) -> ir.Body:
-        previous: list[Var] = []
-        refined = self._body(body, is_in_region, False, previous)
-        return [*(ir.Assign(handle, Const(0, handle.type), span=body[0].span) for handle in previous), *refined]
+        handles = dict.fromkeys(
+            target for source in _own_callbacks(body) for target in source.targets if held_by(target)
+        )
+        holders = [_Holder(Var(handle.type), handle, self._copies(handle)) for handle in handles]
+        holders = [holder for holder in holders if holder.copies.isdisjoint(self._seen_by_others)]
+        return [*(_clear(holder, body[0].span) for holder in holders), *self._body(body, is_in_region, holders)]
 
-    def _body(self, body: ir.Body, is_in_region: bool, is_in_loop: bool, previous: list[Var]) -> ir.Body:
-        refined: ir.Body = []
-        for statement in body:
-            if request := request_of(statement):
-                request = replace(request, is_in_region=is_in_region)
-                if isinstance(statement, ir.Callback):
-                    refined += self._callback(statement, request, previous if is_in_loop else None)
-                else:
-                    refined.append(replace(statement, error=request))  # type: ignore[call-arg]
-            elif isinstance(statement, _THREAD_OF_ITS_OWN):
-                refined.append(replace(statement, body=self.thread(statement.body, is_in_region=True)))
-            else:
-                repeats = is_in_loop or isinstance(statement, ir.Loop | ir.For | ir.Spread)
-                inner = walk.map_bodies(statement, lambda part: self._body(part, is_in_region, repeats, previous))  # noqa: B023
-                refined.append(inner)
-        return refined
-
-    def _callback(self, callback: ir.Callback, request: Request, previous: list[Var] | None) -> ir.Body:
-        if request.purpose is Purpose.OUTPUT and self._read.isdisjoint(callback.targets):
-            return [replace(callback, targets=(), request=replace(request, result=None))]
-        handles = [target for target in callback.targets if held_by(target)]
-        spent = {
-            Var(handle.type): handle for handle in handles if previous is not None and self._dies(handle, callback)
-        }
-        if previous is not None:
-            previous += spent
-        return [
-            replace(callback, request=replace(request, releases=len(spent)), operands=(*callback.operands, *spent)),
-            *(ir.Assign(old, new, span=callback.span) for old, new in spent.items()),
-        ]
-
-    def _dies(self, handle: Var, source: ir.Callback) -> bool:
-        """Whether nothing can still refer to what a request gave, once it has been served again."""
+    def _copies(self, handle: Var) -> frozenset[Var]:
         copies = {handle}
         while new := {
             statement.target
@@ -88,7 +68,53 @@ class _Refiner:
             if isinstance(statement, ir.Assign) and held_by(statement.target) and copies & statement.value.variables
         }.difference(copies):
             copies |= new
-        return copies.isdisjoint(self._seen_by_others | (self._liveness.after[source] - {handle}))
+        return frozenset(copies)
+
+    def _body(self, body: ir.Body, is_in_region: bool, holders: list[_Holder]) -> ir.Body:
+        refined: ir.Body = []
+        for statement in body:
+            match statement:
+                case ir.Callback(_, Request() as request):
+                    refined += self._callback(statement, replace(request, is_in_region=is_in_region), holders)
+                case ir.Check(_, Request() as request):
+                    refined.append(replace(statement, error=replace(request, is_in_region=is_in_region)))
+                case ir.Region() | ir.Task() | ir.Offload():
+                    refined.append(replace(statement, body=self.thread(statement.body, is_in_region=True)))
+                case _:
+                    refined.append(walk.map_bodies(statement, lambda inner: self._body(inner, is_in_region, holders)))
+        return refined
+
+    def _callback(self, callback: ir.Callback, request: Request, holders: list[_Holder]) -> ir.Body:
+        targets, span = callback.targets, callback.span
+        if request.purpose is Purpose.OUTPUT and self._read.isdisjoint(targets):
+            targets, request = (), replace(request, result=None)
+        live = self._liveness.after[callback].difference(targets)
+        spent = [holder for holder in holders if holder.copies.isdisjoint(live) and _may_end(holder, callback)]
+        operands = (*callback.operands, *(holder.variable for holder in spent))
+        return [
+            ir.Callback(targets, replace(request, releases=len(spent)), operands, span=span),
+            *(_clear(holder, span) for holder in spent),
+            *(ir.Assign(holder.variable, holder.handle, span=span) for holder in holders if holder.handle in targets),
+        ]
+
+
+def _clear(holder: _Holder, span: Span) -> ir.Assign:
+    return ir.Assign(holder.variable, Const(0, holder.variable.type), span=span)
+
+
+def _may_end(holder: _Holder, callback: ir.Callback) -> bool:
+    """A string ends with its last use. Letting go of a file closes it, so that waits until another takes its place."""
+    is_used = not holder.copies.isdisjoint(walk.uses(callback))
+    return holder.handle in callback.targets or (is_used and not holds_file(holder.handle.type))
+
+
+def _own_callbacks(body: ir.Body) -> Iterator[ir.Callback]:
+    """Less those that another thread may run."""
+    for statement in body:
+        if isinstance(statement, ir.Callback):
+            yield statement
+        for inner in () if isinstance(statement, ir.Region | ir.Task | ir.Offload) else walk.bodies(statement):
+            yield from _own_callbacks(inner)
 
 
 def _handed_on(statement: ir.Statement) -> set[Var]:
@@ -99,5 +125,5 @@ def _handed_on(statement: ir.Statement) -> set[Var]:
         case ir.Region(shared=shared) | ir.Sharing(shared=shared) | ir.Offload(returned=shared):
             return set(shared)
         case ir.Task():
-            return set(statement.shared).union(*map(walk.uses, walk.statements(statement.body)))
+            return {*statement.shared, *inputs(statement.body)}
     return set()
