@@ -91,6 +91,31 @@ def test_changes_to_arrays_come_back(device):
     assert received[0].tolist() == [1, 2]
 
 
+@host
+def poke(a, i) -> float:
+    a[i] += 10
+    return a.sum()
+
+
+def test_no_access_to_an_array_moves_past_a_call(device):
+    @jit
+    def f(a, b):
+        with omp("target teams distribute parallel for"):
+            for i in range(len(a)):
+                for j in range(1, a.shape[1]):
+                    b[i] += a[i, j - 1] + poke(a[i], j) + a[i, j]
+        with omp("target"):
+            with omp("teams distribute parallel for"):
+                for i in range(len(b)):
+                    b[i] += 1
+            note(b)
+        return b * 2 + poke(b, 0)
+
+    received.clear()
+    check(f, np.ones((3, 40)), np.zeros(3))
+    assert received[0] == received[1]
+
+
 def test_an_array_that_is_mapped_in_part_cannot_be_passed_whole():
     @jit
     def f(a, stop):

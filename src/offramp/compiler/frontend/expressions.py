@@ -39,6 +39,7 @@ from offramp.compiler.ir import walk
 from offramp.compiler.ir.types import INT, Scalar
 from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, convert, select, shape
 from offramp.core.errors import did_you_mean
+from offramp.core.requests import Request
 
 T = TypeVar("T")
 
@@ -80,7 +81,8 @@ def then(scope: Scope, held: list[Operand], node: ast.expr, evaluate: Callable[[
     with emit.into([]) as body:
         result = evaluate(scope, node)
     has_output = any(isinstance(part, ast.keyword) and part.arg == "out" for part in ast.walk(node))
-    if has_output or any(not call.function.options.library for call in walk.find(body, ir.Call)):
+    calls_python = any(isinstance(callback.request, Request) for callback in walk.find(body, ir.Callback))
+    if has_output or calls_python or any(not call.function.options.library for call in walk.find(body, ir.Call)):
         held[:] = [materialised(emit, operand) for operand in held]
     emit.emit(*body)
     return result
