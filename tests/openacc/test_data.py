@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -122,6 +123,42 @@ def test_queues(device):
     a, c, d = np.arange(100.0), np.zeros(100), np.zeros(100)
     assert pipeline(a, np.zeros(100), c, d) == (198, 9900, True)
     assert np.array_equal(c, 2 * a) and np.array_equal(d, c[::-1])
+
+
+@jit
+def doubled(a):
+    acc_copyin(a)
+    with acc("kernels present(a)"):
+        a *= 2
+    acc_copyout_async(a, 1)
+
+
+def test_data_routines_leave_the_plain_function_alone():
+    with offramp.device("vgpu"):
+        check(doubled, np.ones(5))
+
+
+def test_the_host_goes_on_while_a_queue_works():
+    went_on = threading.Event()
+
+    @offramp.host
+    def has_gone_on() -> bool:
+        return went_on.wait(60)
+
+    @offramp.host
+    def go_on() -> None:
+        went_on.set()
+
+    @jit
+    def overlap(out):
+        with acc("serial async(1)"):
+            out[0] = has_gone_on()
+        go_on()
+
+    out = np.zeros(1, bool)
+    with offramp.device("vgpu"):
+        overlap(out)
+    assert out[0]
 
 
 @jit

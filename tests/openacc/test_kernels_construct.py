@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import check, define
 
+import offramp
 from offramp import acc, jit, omp
 
 RNG = np.random.default_rng(0)
@@ -139,3 +140,11 @@ def test_workdistribute(device):
 
 def test_workdistribute_spreads_each_statement():
     assert distributed.explain(GRID, GRID, GRID).count("on a GPU: gang worker vector collapse(2)") == 2
+
+
+def test_temporaries_stay_on_the_device():
+    u, v = GRID.copy(), np.zeros_like(GRID)
+    with offramp.device("vgpu"), offramp.profile() as seen:
+        arrays(u, v, 3)
+    assert sum(line.bytes_to_device for line in seen.lines) == u.nbytes + v.nbytes
+    assert sum(line.bytes_from_device for line in seen.lines) == u.nbytes + v.nbytes + u[0].nbytes

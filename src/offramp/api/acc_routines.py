@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +19,7 @@ from offramp.compiler.ir.values import TRUE, Const, Expr, op, select
 from offramp.core import events
 from offramp.core.errors import DeviceError
 from offramp.core.requests import Apply
-from offramp.core.standards import EVERY_QUEUE, NO_QUEUE
+from offramp.core.standards import EVERY_QUEUE, NO_QUEUE, plain_forms
 from offramp.devlib import overlap
 from offramp.runtime import devices
 from offramp.runtime.present import Mapping
@@ -190,6 +191,15 @@ def _an_array(emit: Emitter, value: Value, routine: str) -> Expr:
     return value
 
 
+def _move(array: Any, movement: ir.Movement, motion: ir.Motion) -> None:
+    is_plain_form = arrays.is_jit_disabled() or sys._getframe(2).f_code in plain_forms
+    with arrays.viewing(array) as view:
+        if (device := devices.current()) and not is_plain_form:
+            events.serve_python()
+            with device.lock:
+                device.present.move([Mapping(view, view, motion)], movement, outlasts_call=True)
+
+
 def _data_routines(name: str, movement: ir.Movement, **how: bool) -> tuple[Callable[..., None], Callable[..., None]]:
     """The routine, and its form that takes a queue."""
     motion = ir.Motion(
@@ -197,14 +207,10 @@ def _data_routines(name: str, movement: ir.Movement, **how: bool) -> tuple[Calla
     )
 
     def routine(array: Any, /) -> None:
-        with arrays.viewing(array) as view:
-            if device := devices.current():
-                events.serve_python()
-                with device.lock:
-                    device.present.move([Mapping(view, view, motion)], movement, outlasts_call=True)
+        _move(array, movement, motion)
 
     def queued(array: Any, async_arg: int, /) -> None:
-        routine(array)
+        _move(array, movement, motion)
 
     def move(emit: Emitter, array: Value) -> ir.Move:
         array = _an_array(emit, array, name)

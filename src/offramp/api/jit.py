@@ -18,6 +18,7 @@ from offramp.compiler.frontend.functions import Translation
 from offramp.compiler.frontend.values import ValueType
 from offramp.core.errors import CompileError, Span
 from offramp.core.native import Compilable, Options
+from offramp.core.standards import plain_forms
 from offramp.runtime import devices
 from offramp.runtime.entry import Entry
 from offramp.runtime.program import Program
@@ -193,6 +194,7 @@ def jit(function: Any = None, /, *, fastmath: bool = False, boundscheck: bool = 
     function = function.py_func if isinstance(function, CompiledFunction) else function
     if not isinstance(function, FunctionType):
         raise TypeError(f"@jit goes on a Python function, not on a {type(function).__name__}; it takes no signature")
+    plain_forms.add(function.__code__)
     if arrays.is_jit_disabled():
         vars(function)["py_func"] = function
         return function

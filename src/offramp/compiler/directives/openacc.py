@@ -30,7 +30,12 @@ _CONSTRUCTS = {
     "exit data": ConstructRow(ALONE, f"copyout delete finalize {_QUEUED}", needs_one_of="copyout delete"),
     "update": ConstructRow(ALONE, f"host device if_present device_type {_QUEUED}", needs_one_of="host device"),
     "wait": ConstructRow(ALONE, "async if", "`wait(1, 2)` names queues.", opens_with="wait"),
-    "set": ConstructRow(ALONE, "default_async if", "The default queue keeps in order with every other.", is_hint=True),
+    "set": ConstructRow(
+        ALONE,
+        "default_async if",
+        "To choose a device, call `acc_set_device_num` before the compiled function.",
+        is_hint=True,
+    ),
     "init": ConstructRow(ALONE, "device_type device_num if", "A device starts when it is first used.", is_hint=True),
     "shutdown": ConstructRow(ALONE, "device_type device_num if", "A device stops with the process.", is_hint=True),
 }
@@ -85,10 +90,10 @@ _CLAUSES = dict(
     ),
     "cache": ClauseRow(Takes.SECTIONS, "cache(a[i : i + 3])", modifiers="readonly", is_hint=True),
     "nohost": ClauseRow(Takes.NOTHING, "nohost", is_hint=True),
-    "default_async": ClauseRow(Takes.EXPRESSION, "default_async(1)", is_hint=True),
-    "device_num": ClauseRow(
-        Takes.EXPRESSION, "device_num(0)", "To choose a device, call `acc_set_device_num`.", is_hint=True
+    "default_async": ClauseRow(
+        Takes.EXPRESSION, "default_async(1)", "The default queue keeps in order with every other.", is_hint=True
     ),
+    "device_num": ClauseRow(Takes.EXPRESSION, "device_num(0)", is_hint=True),
 }
 
 _ALIASES = {

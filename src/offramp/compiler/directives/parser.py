@@ -156,10 +156,12 @@ def _malformed(name: str, row: ClauseRow) -> DirectiveError:
 def _unknown_clause(table: Table, constructs: tuple[str, ...], name: str) -> DirectiveError:
     directive, allowed = " ".join(constructs), _allowed_clauses(table, constructs)
     choices = f"'{directive}' takes {', '.join(allowed) or 'no clauses'}"
+    row = table.constructs[constructs[-1]]
+    advice = f". {row.note}" if row.is_hint and row.note else ""
     if name in table.refused_clauses:
         return DirectiveError(f"the clause '{name}' is not supported", name, table.refused_clauses[name])
     if name in table.clauses:
-        return DirectiveError(f"the clause '{name}' does not apply to '{directive}'", name, choices)
+        return DirectiveError(f"the clause '{name}' does not apply to '{directive}'", name, choices + advice)
     spellings = [*allowed, *table.constructs[constructs[-1]].combines_with.split()]
     return DirectiveError(f"'{name}' is not a construct or a clause", name, did_you_mean(name, spellings, choices))
 

@@ -464,6 +464,7 @@ class Data(Statement):
     motions: tuple[Motion, ...]
     device: Expr | None = None
     condition: Expr | None = None
+    is_step: bool = field(default=False, kw_only=True)  # of a larger construct, whose arrays are on the device already
     READS: ClassVar[tuple[str, ...]] = ("arrays", "sections", "device", "condition")
     BODIES = ("body",)
 

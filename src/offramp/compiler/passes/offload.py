@@ -131,7 +131,7 @@ class Offloader:
     def _remark_on_kernel(self, region: ir.Offload, kernel: Kernel) -> None:
         if kernel.function.name.endswith("_rows"):
             self.remarks.add(region.span, "on a GPU, a team's threads share the inner loops if those are long enough")
-        if not (loop := kernel.loop):
+        if not (loop := kernel.loop) or region.is_step:
             return
         if len(loop.axes) > 1:
             self.remarks.add(region.span, f"on a GPU, threads share a nest of {len(loop.axes)} loops")
@@ -150,7 +150,7 @@ class Offloader:
             (True, False): "to the device",
             (False, True): "back from the device",
         }
-        for (copy_in, copy_out), way in ways.items():
+        for (copy_in, copy_out), way in () if region.is_step else ways.items():
             if names := [motion.name for motion in motions if (motion.copy_in, motion.copy_out) == (copy_in, copy_out)]:
                 self.remarks.add(region.span, f"copied {way}, unless present: {', '.join(names)}")
 

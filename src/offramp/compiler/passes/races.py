@@ -33,7 +33,7 @@ def check_races(body: ir.Body, enclosing: tuple[ir.Region, ...] = ()) -> None:
                     check_races(loop.body, enclosing)
                     continue
         if isinstance(statement, ir.Spread) and not statement.is_proved:
-            exposed = () if _sets_locks(statement.body) else _unsynchronised(statement.body, ir.Level(0))
+            exposed = () if sets_locks(statement.body) else _unsynchronised(statement.body, ir.Level(0))
             LoopCheck(statement, enclosing, set(exposed)).run()
         for inner in walk.bodies(statement):
             check_races(inner, (*enclosing, statement) if isinstance(statement, ir.Region) else enclosing)
@@ -88,7 +88,7 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
     writes = [statement for statement in statements if variable in walk.targets(statement)]
     _check_sections(region, variable)
     # Threads under a lock that they set themselves are taken to hold the right one.
-    if not writes or _sets_locks(region.body):
+    if not writes or sets_locks(region.body):
         return
     if isinstance(variable.type, Array):
         cause = f"'{name}' is shared by the threads of this region, so they cannot each make it a different array"
@@ -130,7 +130,7 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
                 raise refuse(store, "this loop gives it a value that depends on the iteration", clause)
 
 
-def _sets_locks(body: ir.Body) -> bool:
+def sets_locks(body: ir.Body) -> bool:
     return any(effects.calls(part, locks.acquire) for part in walk.reachable(body))
 
 
@@ -150,7 +150,7 @@ def _own_statements(body: ir.Body) -> list[ir.Statement]:
 
 def _update_in(body: ir.Body, variable: Var) -> ir.Statement | None:
     """A statement that gives the variable a value that depends on its old one, or that is then read back."""
-    if _sets_locks(body):
+    if sets_locks(body):
         return None
     if variable not in inputs(body):
         own = _own_statements(body)
@@ -177,7 +177,7 @@ def _check_sections(region: ir.Region, variable: Var) -> None:
             for section in writers if len(writers) > 1 and variable not in region.trusted else ():
                 reads = any(variable in walk.uses(part) for part in _own_statements(section))
                 writes = [part for part in _own_statements(section) if variable in walk.targets(part)]
-                if reads and writes and not _sets_locks(section):
+                if reads and writes and not sets_locks(section):
                     name = variable.name
                     fix = f"add 'reduction({_operator_of(writes[0])}: {name})' or 'private({name})', or use 'critical'"
                     raise CompileError(

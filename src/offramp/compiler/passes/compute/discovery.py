@@ -9,8 +9,9 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.liveness import Live, Liveness
 from offramp.compiler.ir.nodes import Level
-from offramp.compiler.ir.values import ONE, TRUE
+from offramp.compiler.ir.values import FALSE, ONE, TRUE
 from offramp.compiler.passes.compute.proofs import Proof, prove
+from offramp.compiler.passes.main_loop import substituted
 from offramp.compiler.passes.remarks import Remarks
 from offramp.compiler.passes.trace import Trace, ranges
 
@@ -44,9 +45,17 @@ def in_order(body: ir.Body) -> ir.Body:
 
 
 def discover(body: ir.Body, style: ir.Style, live_after: Live, remarks: Remarks) -> ir.Body:
+    body = _without_dead_branches(body)
     if style is ir.Style.SERIAL:
         return in_order(body)
     return _Search(Liveness(body, live_after), style.proves, remarks).body(body, None)
+
+
+def _without_dead_branches(body: ir.Body) -> ir.Body:
+    """Those that the arguments of an inlined call rule out would seem to use arrays, and to need kernels."""
+    branches = (step for step in Trace(body).steps if isinstance(step.traced, ir.If))
+    dead = {step.original for step in branches if walk.operands(step.traced) == [FALSE]}
+    return substituted(body, lambda part: _without_dead_branches(walk.bodies(part)[1]) if part in dead else None)
 
 
 class _Nest(NamedTuple):
@@ -81,7 +90,8 @@ class _Search:
         outliving = liveness.after[loop].union(*(liveness.before[first] for first in loop.body[:1]))
         proof = prove(loop, holder, nest.trace, outliving)
         if isinstance(proof, str):
-            self.remarks.add(loop.span, f"kept in order: {proof}")
+            if _is_written_out(loop):
+                self.remarks.add(loop.span, f"kept in order: {proof}")
             return None
         for variable, operator in proof.accumulators:
             if variable.name and variable not in dict(loop.accumulators):
@@ -91,7 +101,8 @@ class _Search:
     def _proved(self, loop: ir.Spread, proof: Proof, nest: _Nest, looks_inside: bool = True) -> ir.Spread:
         is_safe = nest.before.once(proof.test(nest.before))
         unless = "" if is_safe == TRUE else ", unless a test at run time finds that its arrays or indices overlap"
-        self.remarks.add(loop.span, f"parallel: proved independent{unless}")
+        if _is_written_out(loop):
+            self.remarks.add(loop.span, f"parallel: proved independent{unless}")
         body = self.body(loop.body, nest) if looks_inside else loop.body
         return replace(
             loop, body=body, accumulators=proof.accumulators, in_order=~is_safe, claimed=True, is_proved=True
@@ -116,6 +127,11 @@ class _Search:
         )
         spread = self._proved(spread, proof, nest, looks_inside=not _has_own_stack(loop))
         return [ir.Proposal(Level.THREAD, [spread], shared=proof.flags, is_implicit=True, span=loop.span)]
+
+
+def _is_written_out(loop: ir.For | ir.Spread) -> bool:
+    """An array statement's loops give no name to their counters."""
+    return any(variable.name for variable in walk.assigned(loop.body))
 
 
 def _has_own_stack(loop: ir.For) -> bool:

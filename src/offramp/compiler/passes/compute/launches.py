@@ -7,11 +7,12 @@ throughout.
 
 import itertools
 from dataclasses import replace
+from typing import NamedTuple
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.liveness import Live, Liveness, inputs
-from offramp.compiler.ir.types import Array, Scalar
+from offramp.compiler.ir.types import Array, Pointer, Scalar
 from offramp.compiler.ir.values import Const, Expr, Op, Var, constant, uncast
 from offramp.compiler.passes.compute.gangs import asks_who_runs_it
 from offramp.compiler.passes.footprints import footprint, roots
@@ -31,7 +32,7 @@ def split(region: ir.Compute, live_after: Live) -> ir.Body:
     maps = region.arrays + unnamed, region.sections + unnamed, region.motions + motions
     body = _Splitter(region, live_after).body(region.body)
     if kernel := _only_kernel(body):
-        alone = replace(kernel, arrays=maps[0], sections=maps[1], motions=maps[2], span=region.span)
+        alone = replace(kernel, arrays=maps[0], sections=maps[1], motions=maps[2], is_step=False, span=region.span)
         return [alone if part is kernel else part for part in body]
     return [ir.Data(body, *maps, region.device, span=region.span)]
 
@@ -54,9 +55,13 @@ def _needs_device(statement: ir.Statement) -> bool:
         isinstance(part, ir.For | ir.Loop)
         or (isinstance(part, ir.Call) and not part.function.options.library)
         or asks_who_runs_it(part)
-        or any(effects.mentions(_on_a_gpu(operand), "arch", "ptx_version") for operand in walk.operands(part))
+        or _asks_which_gpu(part)
         for part in walk.statements([statement])
     )
+
+
+def _asks_which_gpu(statement: ir.Statement) -> bool:
+    return any(effects.mentions(_on_a_gpu(operand), "arch", "ptx_version") for operand in walk.operands(statement))
 
 
 def _on_a_gpu(value: Expr) -> Expr:
@@ -71,10 +76,27 @@ def _on_a_gpu(value: Expr) -> Expr:
     return value
 
 
+class _Piece(NamedTuple):
+    given: ir.Body
+    lowered: ir.Body
+
+
 class _Splitter:
     def __init__(self, region: ir.Compute, live_after: Live) -> None:
         self.region, self.liveness = region, Liveness(region.body, live_after)
         self.aliases, self.given = roots(region.body), set(inputs(region.body))
+        self.allocator = self._allocator_variables()
+
+    def _allocator_variables(self) -> set[Var]:
+        """The library's pointers, and the temporaries by which it chooses where memory comes from."""
+        statements = list(walk.statements(self.region.body))
+        found = {variable for variable in walk.assigned(self.region.body) if isinstance(variable.type, Pointer)}
+        while True:
+            choosers = (part for part in statements if not found.isdisjoint(self._outliving([part])))
+            new = {each for part in choosers for each in walk.uses(part) if not each.name and each.type.kind in "bi"}
+            if new <= found:
+                return found
+            found |= new
 
     def _outliving(self, run: ir.Body) -> list[Var]:
         return [variable for variable in walk.assigned(run) if variable in self.liveness.after[run[-1]]]
@@ -87,11 +109,11 @@ class _Splitter:
         return not (walk.contains(run, ir.Region) or walk.escapes(run) or self._leaves_addresses(run))
 
     def body(self, body: ir.Body) -> ir.Body:
-        pieces: list[tuple[ir.Body, ir.Body]] = []  # the statements of the body, with what they become
+        pieces: list[_Piece] = []
         position = 0
         while position < len(body):
             run = self._next_run(body[position:])
-            pieces.append((run, self._lowered(run)))
+            pieces.append(_Piece(run, self._lowered(run)))
             position += len(run)
         return self._with_temporaries(pieces)
 
@@ -100,19 +122,21 @@ class _Splitter:
         first = rest[0]
         if isinstance(first, ir.Region) or not _needs_device(first) or self._is_allocation(first):
             return [first]
+        is_steered = bool(first.BODIES) and not _asks_which_gpu(first)  # the host could run it, if no kernel can
         serial = list(itertools.takewhile(lambda part: not walk.contains([part], ir.Region), rest))
         ends = [at + 1 for at, part in enumerate(serial) if _needs_device(part)]
-        for end in (*reversed(ends), *(() if first.BODIES else range(2, len(rest) + 1))):
+        for end in (*reversed(ends), *(() if is_steered else range(1, len(rest) + 1))):
             if not (walk.escapes(rest[:end]) or self._leaves_addresses(rest[:end])):
                 return rest[:end]
-        if not first.BODIES:
-            cause = "on a GPU, an array that a call makes cannot outlast the compute construct, or a jump in it"
-            raise CompileError(cause, first.span, "make the array before the construct, and fill it inside")
+        if not is_steered:
+            cause = "this must run on the GPU, but it leads to a jump, or makes an array, that the host needs"
+            raise CompileError(cause, first.span, "move it, or the making of the array, out of the compute construct")
         return [first]
 
     def _is_allocation(self, statement: ir.Statement) -> bool:
-        is_serial = not walk.contains([statement], ir.Region, ir.For, ir.Loop)
-        return is_serial and self._leaves_addresses([statement]) and not _uses_elements([statement])
+        """Then the host runs it, and says that it is the host."""
+        is_plain = not (walk.contains([statement], ir.Region, ir.For, ir.Loop) or _uses_elements([statement]))
+        return is_plain and not self.allocator.isdisjoint(self._outliving([statement]))
 
     def _lowered(self, run: ir.Body) -> ir.Body:
         first = run[0]
@@ -120,38 +144,43 @@ class _Splitter:
             return [self._kernel(run, [each for each in self._outliving(run) if each in first.shared])]
         if self._is_allocation(first):
             return run
-        if len(run) > 1 or (_needs_device(first) and self._fits_one_kernel(run)):
+        if len(run) > 1 or _asks_which_gpu(first) or (_needs_device(first) and self._fits_one_kernel(run)):
             return [self._kernel(serialized(run, None), self._outliving(run))]
-        steered = walk.map_operands(walk.map_bodies(first, self.body), _on_a_gpu)
-        return [steered]
+        return [walk.map_operands(walk.map_bodies(first, self.body), _on_a_gpu)]
 
     def _kernel(self, body: ir.Body, returned: list[Var]) -> ir.Offload:
-        return ir.Offload(body, (), (), (), self.region.device, returned=tuple(returned), span=body[0].span)
+        return ir.Offload(
+            body, (), (), (), self.region.device, returned=tuple(returned), is_step=True, span=body[0].span
+        )
 
     def _made(self, array: Var) -> set[Var]:
         """The arrays made in the construct that this one may be a view of."""
         found = self.aliases.get(array, ())
         return {root for root in found if root in self.aliases and self.given.isdisjoint(self.aliases[root])}
 
-    def _with_temporaries(self, pieces: list[tuple[ir.Body, ir.Body]]) -> ir.Body:
+    def _with_temporaries(self, pieces: list[_Piece]) -> ir.Body:
         """An array that the construct makes stays on the device from then until its last use in these statements."""
         result: ir.Body = []
         for position, (run, lowered) in enumerate(pieces):
             result += lowered
+            rest = pieces[position + 1 :]
             for array in self._outliving(run):
-                made = self._made(array)
-                is_new = bool(made) and made <= walk.assigned(run).keys() and not _uses_elements(run)
-                rest = pieces[position + 1 :] if is_new else []
-                uses = [at + 1 for at, (later, _) in enumerate(rest) if self._touches(later, made)]
-                if uses and not walk.escapes([part for later, _ in rest[: uses[-1]] for part in later]):
-                    later_live = self.liveness.after[rest[uses[-1] - 1][0][-1]]
-                    motion = ir.Motion(
-                        array.name or "an array", False, any(made & self._made(v) for v in later_live), implicit=True
-                    )
-                    inner = self._with_temporaries(rest[: uses[-1]])
-                    kept = ir.Data(inner, (array,), (array,), (motion,), self.region.device, span=run[0].span)
-                    return [*result, kept, *self._with_temporaries(rest[uses[-1] :])]
+                if end := self._stay(array, run, rest):
+                    live = self.liveness.after[rest[end - 1].given[-1]]
+                    comes_back = any(self._made(array) & self._made(other) for other in live)
+                    motion = ir.Motion(array.name or "an array", False, comes_back, implicit=True)
+                    maps, inner = ((array,), (array,), (motion,)), self._with_temporaries(rest[:end])
+                    kept = ir.Data(inner, *maps, self.region.device, is_step=True, span=run[0].span)
+                    return [*result, kept, *self._with_temporaries(rest[end:])]
         return result
 
-    def _touches(self, run: ir.Body, made: set[Var]) -> bool:
-        return any(made & self._made(array) for kind in footprint(run) for array in kind)
+    def _stay(self, array: Var, maker: ir.Body, rest: list[_Piece]) -> int:
+        """For how many of the pieces that follow an array is to stay, if it is new and nothing has filled it yet."""
+        made = self._made(array)
+        if not made or not made <= walk.assigned(maker).keys() or _uses_elements(maker):
+            return 0
+        used = ([each for kind in footprint(piece.given) for each in kind] for piece in rest)
+        end = max(
+            (at + 1 for at, arrays in enumerate(used) if any(made & self._made(each) for each in arrays)), default=0
+        )
+        return 0 if walk.escapes([part for piece in rest[:end] for part in piece.given]) else end

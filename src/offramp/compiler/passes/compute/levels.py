@@ -15,11 +15,12 @@ from offramp.compiler.ir.build import Builder, trip_count
 from offramp.compiler.ir.nodes import NO_LEVELS, Level
 from offramp.compiler.ir.types import INT
 from offramp.compiler.ir.values import ONE, ZERO, Const, Expr, Var, op, select, shape
-from offramp.compiler.passes.compute.choices import choose, collapsed
+from offramp.compiler.passes.compute.choices import choose, collapsed, is_short
 from offramp.compiler.passes.compute.discovery import dissolved, loop_of, with_loop
 from offramp.compiler.passes.compute.gangs import asks_who_runs_it, reducing
 from offramp.compiler.passes.compute.rules import names_of
 from offramp.compiler.passes.kernels import USUAL_THREADS
+from offramp.compiler.passes.races import sets_locks
 from offramp.compiler.passes.remarks import Remarks
 from offramp.compiler.passes.trace import ranges
 from offramp.core.targets import MAX_BLOCK_SIZE, MAX_GANGS, WARP_SIZE
@@ -109,7 +110,8 @@ class _ForGpu(_Placer):
         proposal = collapsed(proposal, keeps_levels=True)
         levels = choose(proposal, free)
         if not levels:
-            self.remarks.add(loop_of(proposal).span, "on a GPU: seq")
+            if not is_short(loop_of(proposal)):
+                self.remarks.add(loop_of(proposal).span, "on a GPU: seq")
             return dissolved(self._with_inner_loops(proposal, free))
         depth = len(loop_of(proposal).counters)
         self.remarks.add(loop_of(proposal).span, f"on a GPU: {names_of(levels)}" + f" collapse({depth})" * (depth > 1))
@@ -119,7 +121,9 @@ class _ForGpu(_Placer):
             return [ir.Region(Level.LANE, body, shared=shared, span=proposal.span)]
         asked: list[Expr | None] = []
         self._worker_lanes = asked if Level.THREAD in levels else None
-        proposal = self._with_inner_loops(proposal, free & levels.finer)
+        # Lanes of a worker must stay together, which those that wait for a lock cannot promise.
+        is_last = Level.THREAD in levels and sets_locks(self.region.body)
+        proposal = self._with_inner_loops(proposal, NO_LEVELS if is_last else free & levels.finer)
         self._worker_lanes = None
         threads = Level.THREAD if levels & ~Level.TEAM else NO_LEVELS
         teams = NO_LEVELS if self.has_gangs else levels & Level.TEAM

@@ -2,7 +2,8 @@
 
 import copy
 import functools
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from offramp.compiler.frontend.emitter import Emitter
@@ -38,8 +39,8 @@ def prove(loop: ir.For | ir.Spread, holder: ir.Statement, nest: Trace, outliving
         if variable in outliving and variable not in accumulators:
             if folds.is_flag(loop.body, variable):
                 flags.append(variable)
-            elif operator := folds.reduction_operator(Trace(loop.body), variable):
-                accumulators[variable] = ir.Accumulator(variable, operator)
+            elif how := folds.reduction_operator(Trace(loop.body), variable):
+                accumulators[variable] = ir.Accumulator(variable, how)
             else:
                 name = f"'{variable.name}'" if variable.name else "a variable"
                 return f"{name} carries a value from one iteration to the next, or past the last"
@@ -100,8 +101,10 @@ def _memory_test(
             )
         condition: Expr = TRUE
         for position, counted in enumerate(own):
-            condition &= _separation(first, second, counted, own[position + 1 :], _fixing(trace, own[:position]))
-        return condition if nest.is_invariant(condition.variables) else FALSE
+            ways = _separations(first, second, counted, own[position + 1 :], _fixing(trace, own[:position]))
+            known = (way for way in ways if nest.is_invariant(way.variables))
+            condition &= functools.reduce(operator.or_, known, FALSE)
+        return condition
 
     verdict = apartness(conflicting(distinct(found)), trace, separation)
     return verdict if isinstance(verdict, str) else verdict.test
@@ -113,9 +116,10 @@ def _fixing(trace: Trace, outer: tuple[Range, ...]) -> Trace:
     return fixed
 
 
-def _separation(first: Access, second: Access, loop: Range, collapsed: tuple[Range, ...], trace: Trace) -> Expr:
-    """A condition under which two accesses to one array meet only within an iteration."""
-    condition: Expr = FALSE
+def _separations(
+    first: Access, second: Access, loop: Range, collapsed: tuple[Range, ...], trace: Trace
+) -> Iterator[Expr]:
+    """Conditions, each of which is enough for two accesses to one array to meet only within an iteration."""
     for indices in zip(first.indices, second.indices, strict=True):
         lines = [index.split(loop.counter) for index in indices]
         if not (lines[0] and lines[1]) or _are_neighbours(lines[0], lines[1]):
@@ -130,8 +134,7 @@ def _separation(first: Access, second: Access, loop: Range, collapsed: tuple[Ran
             # As in `a[i * n + j]`, each iteration may keep to a stretch of its own.
             width = op("max", rests[0][1], rests[1][1]) - op("min", rests[0][0], rests[1][0])
             apart = width < op("abs", lines[0][0].expression) if lines[0][0].constant not in (1, -1) else FALSE
-        condition |= apart & (whole[0][0] >= 0) & (whole[1][0] >= 0)  # a negative index would count from the end
-    return condition
+        yield apart & (whole[0][0] >= 0) & (whole[1][0] >= 0)  # a negative index would count from the end
 
 
 def _are_neighbours(first: tuple[Polynomial, Polynomial], second: tuple[Polynomial, Polynomial]) -> bool:
