@@ -44,10 +44,13 @@ def type_of_argument(argument: Any, name: str, place: Span) -> ValueType:
 
 
 def _width(array: Any) -> int:
-    """`devlib.calls.unbox_array` works it out in the same way."""
-    width = array.shape[-1] if array.ndim >= 2 else 0
-    is_narrow = 1 < width <= MAX_WIDTH and array.shape[0] >= MANY_ROWS
-    return width if is_narrow and array.strides[-2:] == (width * array.itemsize, array.itemsize) else 0
+    """`devlib.calls` works it out in the same way."""
+    width, step = 0, array.itemsize
+    for size, stride in zip(array.shape[:0:-1][:2], array.strides[::-1], strict=False):
+        if not (1 < size <= MAX_WIDTH and stride == step and array.shape[0] >= MANY_ROWS):
+            break
+        width, step = 10 * width + size, step * size
+    return width
 
 
 def _is_passed_at_compile_time(argument: Any) -> bool:

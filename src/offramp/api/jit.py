@@ -1,6 +1,7 @@
 """`@jit`. A call goes straight to native code, which comes back here only when no compiled form matches it."""
 
 import functools
+import gc
 import inspect
 import sys
 import weakref
@@ -139,12 +140,17 @@ class CompiledFunction(Generic[P, R]):
     @contextmanager
     def _compiling(self) -> Iterator[None]:
         with pipeline.lock:
+            collects = gc.isenabled()
+            gc.disable()  # or else a sixth of the time goes on it, and more in a program with many objects
             try:
                 yield
             except RecursionError:
                 raise CompileError(
                     "this function is nested too deeply to compile", self._place, "split it up"
                 ) from None
+            finally:
+                if collects:
+                    gc.enable()
 
     def _extend(self, arguments: tuple[Any, ...]) -> None:
         """Adds an entry to a program that fits the arguments; or, if none does, a program."""

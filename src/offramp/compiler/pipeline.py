@@ -51,6 +51,7 @@ from offramp.compiler.passes.placement import place_main_loop
 from offramp.compiler.passes.queueing import queue_launches
 from offramp.compiler.passes.races import check_races, check_tasks
 from offramp.compiler.passes.remarks import Remarks
+from offramp.compiler.passes.repeats import remove_repeats
 from offramp.compiler.passes.requests import refine_requests
 from offramp.compiler.passes.reuse import reuse_elements
 from offramp.compiler.passes.selection import select_vector_loops
@@ -166,10 +167,11 @@ class HostCompilation(_Compilation):
         yield "unroll", lambda f: unroll_short_loops(f.body)
         yield "guesses", lambda f: guess_indices(f.body)
         yield "partition", lambda f: partition.Partitioner(self.remarks).body(f.body)
+        yield "repeats", lambda f: remove_repeats(f.body)
         yield "simplify", _for_target(None)
         yield "ownership", lambda f: count_references(f.body, f.results)
         yield "select", lambda f: select_vector_loops(f, self.machine.vector_bytes, self.remarks)
-        yield "invariants", move_invariants
+        yield "invariants", lambda f: move_invariants(f, in_part=False)
         yield "plan polls", lambda f: polls.plan_polls(f.body)
         yield (
             "hoist",
@@ -179,13 +181,17 @@ class HostCompilation(_Compilation):
         yield "flatten", flatten_arrays
         yield "simplify", _for_target(None)
         yield "gate", _checked(lambda body: gate(body, None))
+        yield "invariants", lambda f: move_invariants(f, in_part=True)
         yield "indices", lambda f: hoist.expand_indices(f.body)
         yield (
             "vectorize",
             lambda f: remove_dead_code(vectorize.vectorize_loops(f.body, self.machine.vector_bytes == 64), f.results),
         )
         yield "polls", lambda f: polls.add_polls(f, not is_entry and is_recursive)
-        yield "failures", lambda f: answer_queries(failures.record_failures(f.body, self.sites), {"arch": 0})
+        yield (
+            "failures",
+            lambda f: answer_queries(failures.record_failures(f.body, self.sites, on_gpu=False), {"arch": 0}),
+        )
         yield "outline", outline.outline_bodies
 
 
@@ -289,7 +295,7 @@ class GpuCompilation(_Compilation):
         yield "simplify", _for_target(self.gpu)
         yield "gate", _checked(self._note_needs)
         yield "divisions", lambda f: with_short_divisions(f.body)
-        yield "failures", lambda f: failures.record_failures(hoist.expand_indices(f.body), self.sites)
+        yield "failures", lambda f: failures.record_failures(hoist.expand_indices(f.body), self.sites, on_gpu=True)
         yield "simplify", _for_target(self.gpu)
         yield "outline", outline.outline_bodies
 

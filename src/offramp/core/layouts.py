@@ -8,7 +8,8 @@ from typing import Annotated
 from offramp.core.channel import Client, Outbox
 from offramp.core.native import Address, Pointer, Struct
 
-# An argument is compiled for its width if it has many rows that are this short, with no gaps. Any other's is 0.
+# An argument with many rows is compiled for the sizes of its last two axes, as far as those are short and
+# have no gaps. Its `width` has these sizes as digits, with the last axis's first.
 MAX_WIDTH, MANY_ROWS = 4, 32
 MAX_ERROR_VALUES = 8
 MAX_CRITICAL_NAMES = 16

@@ -17,7 +17,7 @@ NVPTX_TRIPLE = "nvptx64-nvidia-cuda"
 VERSION = binding.llvm_version_info
 
 # Enough for code whose loops our own passes have dealt with, in an eighth of the time that LLVM's usual passes take.
-_BRIEF_PASSES = ("sroa", "simplify_cfg", "instruction_combine")
+_BRIEF_PASSES = ("sroa", "simplify_cfg", "loop_rotate", "instruction_combine", "loop_unroll", "simplify_cfg")
 
 _lock = threading.RLock()  # a target machine serves one compilation at a time
 _library_numbers = itertools.count()
@@ -61,7 +61,7 @@ class Machine:
         return cache.cached(self._key("object", text), make) if cached else make()
 
     def _key(self, kind: str, text: str) -> str:
-        return f"{kind} {VERSION} {self}\n{text}"
+        return f"{kind} {VERSION} {self} {_BRIEF_PASSES}\n{text}"
 
     @contextmanager
     def _module(self, text: str) -> Iterator[Any]:

@@ -270,11 +270,14 @@ def _record_flags(flags: int, address_bits: int, pattern: Pattern) -> int:
 
 
 @native(inline=True)
-def _width(array: NumpyArray, size: int) -> int:
-    last = array.ndim - 1
-    width = array.shape[last] if last >= 1 else 0
-    is_narrow = 1 < width <= MAX_WIDTH and array.shape[0] >= MANY_ROWS
-    return width if is_narrow and array.strides[last - 1] == width * size and array.strides[last] == size else 0
+def _width(array: NumpyArray, step: int) -> int:
+    width = 0
+    for axis in range(array.ndim - 1, max(array.ndim - 3, 0), -1):
+        size = array.shape[axis]
+        if not (1 < size <= MAX_WIDTH and array.strides[axis] == step and array.shape[0] >= MANY_ROWS):
+            break
+        width, step = 10 * width + size, step * size
+    return width
 
 
 @native(inline=True)

@@ -29,6 +29,12 @@ def claim(site: int) -> Address:
     return reinterpret(Address, failure.values)
 
 
+@native(cold=True)
+def claim_on_cpu(site: int) -> Address:
+    """Never null, and compiled just once."""
+    return claim(site)
+
+
 @native(inline=True)
 def any_recorded() -> bool:
     """Whether any thread of the kernel has failed."""

@@ -28,7 +28,12 @@ def extent(array: Any) -> tuple[int, int]:
 @native(inline=True)
 def is_same_view(first: Any, second: Any) -> bool:
     """Whether equal indices reach the same element of both."""
-    return data_of(first) == data_of(second) and first.strides == second.strides and first.shape == second.shape
+    return (data_of(first) == data_of(second)) & _are_equal(_layout(first), _layout(second))
+
+
+@native
+def _are_equal(layout: Layout, other_layout: Layout) -> bool:
+    return layout == other_layout
 
 
 @native

@@ -37,6 +37,12 @@ def static(begin: int, end: int, among_teams: bool, chunk: int, turn: int, in_or
     return block(begin, end, member, members) if turn == 0 else (begin, begin)
 
 
+@native
+def static_on_cpu(begin: int, end: int, among_teams: bool, chunk: int, turn: int, in_order: bool) -> tuple[int, int]:
+    """Compiled just once."""
+    return static(begin, end, among_teams, chunk, turn, in_order)
+
+
 @native(inline=True)
 def dynamic(begin: int, end: int, chunk: int, turn: int, in_order: bool) -> tuple[int, int]:
     """For a loop that every thread runs to its end, and then waits: each takes exactly one chunk too many."""

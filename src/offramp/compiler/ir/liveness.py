@@ -63,4 +63,60 @@ class Liveness:
 
 def inputs(body: ir.Body) -> list[Var]:
     """The variables whose values on entry the body may read, in a repeatable order."""
-    return walk.in_order_of_use(Liveness(body).at_start, body)
+    search = _InputSearch()
+    search.body(body, set())
+    return list(search.found)
+
+
+Assigned = set[Var] | None  # on every path to a place; None if there is no path
+
+
+class _InputSearch:
+    """Going forwards needs no second turn round a loop, as `Liveness` does."""
+
+    def __init__(self) -> None:
+        self.found: dict[Var, None] = {}
+        self._arrivals: dict[ir.Label | None, Assigned] = {}  # with no label, after a failure
+
+    def body(self, body: ir.Body, assigned: Assigned) -> Assigned:
+        """It may change the set that it is given."""
+        for statement in body:
+            if assigned is None:
+                break
+            if new := walk.uses(statement).difference(assigned, self.found):
+                self.found |= dict.fromkeys(walk.in_order_of_use(new, [walk.map_bodies(statement, lambda _: [])]))
+            assigned = self._through(statement, assigned)
+        return assigned
+
+    def _through(self, statement: ir.Statement, assigned: set[Var]) -> Assigned:
+        match statement:
+            case ir.Check() | ir.Index() | ir.Call() | ir.Callback() if None in self._arrivals:
+                self._arrivals[None] = _on_both(self._arrivals[None], set(assigned))
+            case ir.Exit(label):
+                self._arrivals[label] = _on_both(self._arrivals.get(label), assigned)
+                return None
+            case ir.If(_, then, otherwise):
+                return _on_both(self.body(then, set(assigned)), self.body(otherwise, assigned))
+            case ir.Block(label, body):
+                return _on_both(self.body(body, assigned), self._arrivals.pop(label, None))
+            case ir.Loop(body):
+                self.body(body, assigned)
+                return None
+            case ir.For() | ir.Spread() | ir.Task():
+                self.body(statement.body, assigned.union(walk.targets(statement)))
+                return assigned
+            case ir.Guard(failed, body):
+                outer, self._arrivals = self._arrivals, {**self._arrivals, None: None}
+                end = _on_both(self.body(body, assigned), self._arrivals.pop(None))
+                self._arrivals = outer | self._arrivals
+                return None if end is None else end | {failed}
+            case ir.Atomic(value, _, _, body):
+                return self.body(body, assigned | {value})
+            case _ if statement.BODIES:
+                return self.body(walk.bodies(statement)[0], assigned)
+        assigned.update(walk.targets(statement))
+        return assigned
+
+
+def _on_both(first: Assigned, second: Assigned) -> Assigned:
+    return second if first is None else first if second is None else first & second

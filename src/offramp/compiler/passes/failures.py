@@ -11,7 +11,7 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import offset, slot_count
 from offramp.compiler.ir.types import BOOL, Array, Pointer, Type
-from offramp.compiler.ir.values import FALSE, Const, Expr, convert
+from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, convert
 from offramp.core.channel import HEADER_WORDS, OUTSIDE_REGIONS, RECORD_WORDS
 from offramp.core.errors import Span
 from offramp.core.native import Address
@@ -47,15 +47,15 @@ def check_stack(function: ir.Function) -> ir.Body:
     return emit.body + function.body
 
 
-def record_failures(body: ir.Body, sites: Sites) -> ir.Body:
+def record_failures(body: ir.Body, sites: Sites, on_gpu: bool) -> ir.Body:
     def change(statement: ir.Statement) -> ir.Body | None:
         emit = library_emitter(statement.span)
         match statement:
             case ir.Check(condition, error, values) if error:
                 with emit.when(convert(~condition, BOOL), rare=True):
                     site = sites.number(Site(error, statement.span, tuple(value.type for value in values)))
-                    room = emit.compute(failures.claim, site)
-                    with emit.when(room.differs(0)):
+                    room = emit.compute(failures.claim if on_gpu else failures.claim_on_cpu, site)
+                    with emit.when(room.differs(0) if on_gpu else TRUE):
                         emit.store_slots(room, (_place(emit, error), *values) if isinstance(error, Request) else values)
                     emit.check(FALSE, None)
             case ir.Callback(_, Request()):

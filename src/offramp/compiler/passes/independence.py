@@ -138,9 +138,8 @@ def apartness(all_pairs: Pairs, trace: Trace, separated: Callable[[Access, Acces
     def test(emit: Emitter) -> Expr:
         tests = [~may_repeat(emit, array) for array in dict.fromkeys(write.array for write, _ in pairs)]
         for (first, second), aparts in apart_if_same.items():
-            is_harmless = all_of(aparts)
-            if is_harmless != FALSE:
-                is_harmless &= emit.compute(overlap.is_same_view, first, second)
+            # A finer test would depend on the counters of the loops outside, and so be made again and again.
+            is_harmless = emit.compute(overlap.is_same_view, first, second) if all_of(aparts) == TRUE else FALSE
             tests.append(is_harmless | ~emit.compute(overlap.may_share, first, second))
         return all_of([*dict.fromkeys(conditions), *tests])
 

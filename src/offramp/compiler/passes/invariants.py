@@ -4,38 +4,58 @@ from collections import Counter
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.values import Var
+from offramp.compiler.ir.values import Expr, Op, Var
 
 
-def move_invariants(function: ir.Function) -> ir.Body:
+def move_invariants(function: ir.Function, in_part: bool) -> ir.Body:
+    """`in_part` takes expressions apart for it, which hides their form from the passes that follow."""
     counts = walk.assignment_counts(function.body)
     counts.update(function.parameters)
 
     def change(loop: ir.Statement) -> ir.Body | None:
-        if not isinstance(loop, ir.For | ir.Loop):
+        if not isinstance(loop, ir.For | ir.Loop) or (isinstance(loop, ir.For) and loop.is_fallback):
             return None
-        moved: ir.Body = []
-        changing = set(walk.assigned([loop]))
-        loop = walk.map_bodies(loop, lambda body: _without_invariants(body, changing, counts, moved))
-        return [*moved, loop]
+        mover = _Mover(loop, counts, in_part)
+        loop = walk.map_bodies(loop, mover.body)
+        return [*mover.moved, loop]
 
     return walk.rewrite(function.body, change)
 
 
-def _without_invariants(body: ir.Body, changing: set[Var], counts: Counter[Var], moved: ir.Body) -> ir.Body:
+class _Mover:
     """A variable that nothing else assigns may as well get its value early, even if the loop never runs."""
-    kept = []
-    for statement in body:
-        if isinstance(statement, ir.Block) or (isinstance(statement, ir.If) and not statement.rare):
-            statement = walk.map_bodies(statement, lambda inner: _without_invariants(inner, changing, counts, moved))
-        elif _only_computes(statement) and changing.isdisjoint(walk.uses(statement)):
-            targets = walk.targets(statement)
-            if all(counts[target] == 1 for target in targets):
-                moved.append(statement)
-                changing.difference_update(targets)
-                continue
-        kept.append(statement)
-    return kept
+
+    def __init__(self, loop: ir.Statement, counts: Counter[Var], in_part: bool) -> None:
+        self.moved: ir.Body = []
+        self._changing, self._counts = set(walk.assigned([loop])), counts
+        self._in_part = in_part and not walk.contains(walk.bodies(loop)[0], ir.For, ir.Loop, ir.Region)
+        self._parts: dict[Expr, Var] = {}
+
+    def body(self, body: ir.Body) -> ir.Body:
+        kept = []
+        for statement in body:
+            if _only_computes(statement) and self._changing.isdisjoint(walk.uses(statement)):
+                targets = walk.targets(statement)
+                if all(self._counts[target] == 1 for target in targets):
+                    self.moved.append(statement)
+                    self._changing.difference_update(targets)
+                    continue
+            if isinstance(statement, ir.Block) or (isinstance(statement, ir.If) and not statement.rare):
+                statement = walk.map_bodies(statement, self.body)
+            kept.append(walk.map_operands(statement, self._rest_of) if self._in_part else statement)
+        return kept
+
+    def _rest_of(self, value: Expr) -> Expr:
+        if not (isinstance(value, Op) and value.cost):
+            return value
+        if not self._changing.isdisjoint(value.variables):
+            operands = tuple(map(self._rest_of, value.operands))
+            return value if operands == value.operands else value.with_operands(operands)
+        if value not in self._parts:
+            self._parts[value] = part = Var(value.type)
+            self._counts[part] = 1
+            self.moved.append(ir.Assign(part, value))
+        return self._parts[value]
 
 
 def _only_computes(statement: ir.Statement) -> bool:

@@ -36,16 +36,25 @@ def is_worth_jamming(loop: ir.For, trace: Trace, vectorised: Collection[ir.For],
         own = [access for access in found if access.step.loops and access.step.loops[-1].counter is innermost.counter]
         carried = liveness.before[innermost.body[0]].intersection(walk.assigned(innermost.body))
         lanes = counters.intersection(each.counter for access in own for each in access.step.loops)
-        if lanes and len(carried) <= _MAX_CARRIED:
-            if any(loop.counter not in access.variables and lanes & access.index_variables for access in own):
-                return True
-        elif not lanes and (carried or _passes_through_memory(own)) and len(carried) <= _MAX_CARRIED:
+        if lanes:
+            gains = any(loop.counter not in access.variables and lanes & access.index_variables for access in own)
+        else:
+            gains = (
+                bool(carried) or _passes_through_memory(own) or any(_walks_down_column(at, loop.counter) for at in own)
+            )
+        if gains and len(carried) <= _MAX_CARRIED:
             return True
     return False
 
 
 def _passes_through_memory(found: list[Access]) -> bool:
     return any(write.writes and not read.writes and write.array == read.array for write in found for read in found)
+
+
+def _walks_down_column(access: Access, across: Var) -> bool:
+    """Then the copies use the same lines of the cache."""
+    unit_axis = access.array.array.unit_axis
+    return unit_axis is not None and access.indices[unit_axis].variables == {across} and len(access.index_variables) > 1
 
 
 def _is_plain(body: ir.Body, *also: type[ir.Statement]) -> bool:

@@ -91,7 +91,7 @@ class Partitioner:
         return replace(region, body=self.body(body, balanced), count=count)
 
     def _spread(self, emit: Emitter, loop: ir.Spread, balanced: bool) -> None:
-        division = Division(emit, loop)
+        division = Division(emit, loop, on_cpu=True)
         if balanced:
             self._remarks.add(
                 loop.span, "threads take chunks of it as they become free, since iterations may differ in cost"

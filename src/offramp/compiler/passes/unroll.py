@@ -5,7 +5,7 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.values import ONE, Const
 
 MAX_TURNS = 7  # more would fill a vector
-MAX_STATEMENTS = 160  # in all the turns together
+MAX_STATEMENTS = 200  # in all the turns together
 
 
 def unroll_short_loops(body: ir.Body, is_nested: bool = False) -> ir.Body:

@@ -14,8 +14,8 @@ INTERLEAVED = (2, 3, 4)  # elements this far apart are moved in whole vectors, a
 class VectorMemory:
     """An access comes with its first lane's address, all the lanes' addresses, and how many elements apart they are."""
 
-    def __init__(self, out: Builder, lanes: int, has_masked_stores: bool) -> None:
-        self._out, self._lanes, self._has_masked_stores = out, lanes, has_masked_stores
+    def __init__(self, out: Builder, lanes: int, has_masks: bool) -> None:
+        self._out, self._lanes, self._has_masks = out, lanes, has_masks
         self._all_lanes = Const(True, Vector(BOOL, lanes))
 
     def load(self, load: ir.Load, addresses: Expr, spacing: int | None, mask: Expr) -> Expr:
@@ -24,10 +24,11 @@ class VectorMemory:
             return self._load(load, load.source, mask)
         if spacing == -1:
             return self._reversed(self._load(load, offset(load.source, size * (1 - self._lanes)), self._reversed(mask)))
-        if spacing is None or spacing not in INTERLEAVED or mask != self._all_lanes:
+        if spacing is None or spacing not in INTERLEAVED or not (self._has_masks or mask == self._all_lanes):
             return self._load(load, addresses, mask)
         starts = self._starts(spacing)
-        pieces = [self._load(load, offset(load.source, size * start), mask) for start in starts]
+        masks = [mask if mask == self._all_lanes else self._spread_mask(mask, start, spacing) for start in starts]
+        pieces = [self._load(load, offset(load.source, size * at), own) for at, own in zip(starts, masks, strict=True)]
         halves = [self._picked((first, second), range(2 * self._lanes)) for first, second in (pieces[:2], pieces[-2:])]
         covered = [start + lane for start in (*starts[:2], *starts[-2:]) for lane in range(self._lanes)]
         return self._picked(tuple(halves), [covered.index(lane * spacing) for lane in range(self._lanes)])
@@ -43,15 +44,21 @@ class VectorMemory:
             self._store(store, address, value, mask)
         elif spacing == -1:
             self._store(store, offset(address, size * (1 - self._lanes)), self._reversed(value), self._reversed(mask))
-        elif spacing is not None and spacing in INTERLEAVED and self._has_masked_stores and mask == self._all_lanes:
+        elif spacing is not None and spacing in INTERLEAVED and self._has_masks:
             value = self._out.once(value)
             for start in range(0, spacing * self._lanes, self._lanes):
-                places = range(start, start + self._lanes)
-                wanted = Const(tuple(place % spacing == 0 for place in places), mask.type)
-                spread = self._picked((value,), [place // spacing for place in places])
-                self._store(store, offset(address, size * start), spread, wanted)
+                wanted = self._spread_mask(mask, start, spacing)
+                self._store(store, offset(address, size * start), self._spread(value, start, spacing), wanted)
         else:
             self._store(store, addresses, value, mask)
+
+    def _spread(self, vector: Expr, start: int, spacing: int) -> Expr:
+        """For each element from `start` on, the value of the lane that it is or follows."""
+        return self._picked((vector,), [place // spacing for place in range(start, start + self._lanes)])
+
+    def _spread_mask(self, mask: Expr, start: int, spacing: int) -> Expr:
+        wanted = Const(tuple(place % spacing == 0 for place in range(start, start + self._lanes)), mask.type)
+        return wanted if mask == self._all_lanes else self._spread(mask, start, spacing) & wanted
 
     def _starts(self, spacing: int) -> list[int]:
         """The last vector ends at the last lane's element, since there may be no memory beyond."""

@@ -23,14 +23,16 @@ from offramp.compiler.passes.vector_memory import VectorMemory
 CHEAPER_THAN_A_BRANCH = 12  # instructions
 
 
-def vectorize_loops(body: ir.Body, has_masked_stores: bool) -> ir.Body:
+def vectorize_loops(body: ir.Body, has_masks: bool) -> ir.Body:
+    """`has_masks` says whether the machine masks loads and stores of any type at no cost."""
+
     def change(loop: ir.Statement) -> ir.Body | None:
-        return _vector_loop(loop, has_masked_stores) if isinstance(loop, ir.For) and loop.lanes else None
+        return _vector_loop(loop, has_masks) if isinstance(loop, ir.For) and loop.lanes else None
 
     return walk.rewrite(body, change)
 
 
-def _vector_loop(loop: ir.For, has_masked_stores: bool) -> ir.Body:
+def _vector_loop(loop: ir.For, has_masks: bool) -> ir.Body:
     """Whole groups of vectors with no mask, and then the rest under one, a vector at a time."""
     out, counter = Builder(loop.span), loop.counter
     body, partials = (
@@ -39,8 +41,8 @@ def _vector_loop(loop: ir.For, has_masked_stores: bool) -> ir.Body:
     )
     uniformity = Uniformity(body, {counter: 1, **dict.fromkeys(partials)}, partials, partials)
     wide, narrow = (
-        _Vectorizer(out, uniformity, loop.lanes, loop.lanes // 4, has_masked_stores),
-        _Vectorizer(out, uniformity, loop.tail_lanes),
+        _Vectorizer(out, uniformity, loop.lanes, loop.lanes // 4, has_masks),
+        _Vectorizer(out, uniformity, loop.tail_lanes, has_masks=has_masks),
     )
     for partial, how in loop.accumulators:
         out.assign(wide.variable(partial), identity(how, Vector(partial.scalar, wide.lanes)))
@@ -96,15 +98,13 @@ def vector_form(function: ir.Function, lanes: int) -> ir.Function:
 
 
 class _Vectorizer:
-    def __init__(
-        self, out: Builder, uniformity: Uniformity, lanes: int, few: int = 0, has_masked_stores: bool = False
-    ) -> None:
+    def __init__(self, out: Builder, uniformity: Uniformity, lanes: int, few: int = 0, has_masks: bool = False) -> None:
         """An inner loop that only a `few` lanes are still in is finished lane by lane."""
         self.few = few if few > 2 else 0
         self.out, self.uniformity, self.lanes = out, uniformity, lanes
         self.stride = uniformity.stride
         self.all_lanes = Const(True, Vector(BOOL, lanes))
-        self._memory = VectorMemory(out, lanes, has_masked_stores)
+        self._memory = VectorMemory(out, lanes, has_masks)
         self._vectors: dict[Var, Var] = {}
         self._parked: dict[ir.Label, Var] = {}
 

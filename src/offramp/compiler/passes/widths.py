@@ -23,6 +23,8 @@ def assume_widths(function: ir.Function) -> ir.Body:
 
 
 def _view(array: Var, width: int) -> Expr:
-    size = array.scalar.size
-    layout = (*shape(array)[:-1], Const(width), *strides(array)[:-2], Const(width * size), Const(size))
-    return op("view", data(array), owner(array), *layout, type=array.type)
+    sizes, steps, step = list(shape(array)), list(strides(array)), array.scalar.size
+    for back, size in enumerate(map(int, str(width)), 1):
+        sizes[-back], steps[-back], steps[-back - 1] = Const(size), Const(step), Const(step * size)
+        step *= size
+    return op("view", data(array), owner(array), *sizes, *steps, type=array.type)

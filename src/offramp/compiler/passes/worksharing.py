@@ -21,8 +21,10 @@ Stretch = tuple[Expr, Expr]
 class Division:
     """A loop nest's iterations, numbered from 0 in their serial order."""
 
-    def __init__(self, emit: Emitter, loop: ir.Spread) -> None:
+    def __init__(self, emit: Emitter, loop: ir.Spread, on_cpu: bool = False) -> None:
         self.emit, self.loop = emit, loop
+        # A call for each small chunk would cost too much.
+        self._static = schedules.static_on_cpu if on_cpu and loop.chunk is None else schedules.static
         self.starts = [emit.snapshot(convert(start, INT)) for start in loop.starts]
         self.counts = [emit.snapshot(trip_count(*bounds)) for bounds in zip(loop.starts, loop.stops, strict=True)]
         self.total = emit.once(functools.reduce(operator.mul, self.counts))
@@ -49,7 +51,7 @@ class Division:
             yield ZERO, self.total
             return
         with self.stretches(
-            lambda turn: self.emit.call(schedules.static, ZERO, self.total, TRUE, chunk, turn, loop.in_order),
+            lambda turn: self.emit.call(self._static, ZERO, self.total, TRUE, chunk, turn, loop.in_order),
             chunk != ZERO,
         ) as part:
             yield part
@@ -64,7 +66,7 @@ class Division:
 
         def next_stretch(turn: Expr) -> Value:
             if is_static:
-                return emit.call(schedules.static, begin, end, FALSE, loop.chunk or ZERO, turn, loop.in_order)
+                return emit.call(self._static, begin, end, FALSE, loop.chunk or ZERO, turn, loop.in_order)
             if loop.schedule == Schedule.DYNAMIC and loop.ends_together and loop.team_chunk in (None, ZERO):
                 return emit.call(schedules.dynamic, begin, end, loop.chunk or ONE, turn, loop.in_order)
             return emit.call(
