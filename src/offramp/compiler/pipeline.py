@@ -62,6 +62,7 @@ from offramp.compiler.passes.sums import refine_sums
 from offramp.compiler.passes.synchronize import Synchronizer
 from offramp.compiler.passes.tasks import prepare_tasks, with_helpers
 from offramp.compiler.passes.unroll import unroll_short_loops
+from offramp.compiler.passes.vector_loops import vectorize_loops
 from offramp.compiler.passes.widths import assume_widths
 from offramp.compiler.passes.workers import form_workers
 from offramp.compiler.stages import Stage, run_stages
@@ -151,7 +152,8 @@ class HostCompilation(_Compilation):
             yield "simplify", _for_target(None)
             yield "gate", _checked(lambda body: gate(body, None))
             return
-        is_recursive = walk.is_recursive(function)
+        is_recursive, has_masks = walk.is_recursive(function), self.machine.has("avx512vl")
+        improve = functools.partial(self._improved, may_pack=not is_recursive)
         yield "overlap", lambda f: order_overlapping_loops(f.body)
         yield "offload", lambda f: offload.Offloader(f, self.offloads, self.remarks).body(f.body)
         yield "queue", lambda f: queue_launches(f.body)
@@ -173,20 +175,14 @@ class HostCompilation(_Compilation):
         yield "select", lambda f: select_vector_loops(f, self.machine.vector_bytes, self.remarks)
         yield "invariants", lambda f: move_invariants(f, in_part=False)
         yield "plan polls", lambda f: polls.plan_polls(f.body)
-        yield (
-            "hoist",
-            lambda f: hoist.hoist_checks(f.body, functools.partial(self._improved, may_pack=not is_recursive)),
-        )
+        yield "hoist", lambda f: hoist.hoist_checks(f.body, improve)
         yield "jam", lambda f: jam_loops(f.body)
         yield "flatten", flatten_arrays
         yield "simplify", _for_target(None)
         yield "gate", _checked(lambda body: gate(body, None))
         yield "invariants", lambda f: move_invariants(f, in_part=True)
         yield "indices", lambda f: hoist.expand_indices(f.body)
-        yield (
-            "vectorize",
-            lambda f: remove_dead_code(vectorize.vectorize_loops(f.body, self.machine.vector_bytes == 64), f.results),
-        )
+        yield "vectorize", lambda f: remove_dead_code(vectorize_loops(f.body, has_masks), f.results)
         yield "polls", lambda f: polls.add_polls(f, not is_entry and is_recursive)
         yield (
             "failures",

@@ -11,84 +11,22 @@ from dataclasses import replace
 
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.build import Builder, combine, identity, offset
+from offramp.compiler.ir.build import Builder, offset
 from offramp.compiler.ir.liveness import inputs
 from offramp.compiler.ir.types import BOOL, INT, POINTER, Scalar, Vector, element_of
 from offramp.compiler.ir.values import FALSE, ONE, ZERO, Const, Expr, Op, Var, constant, convert, op, select
 from offramp.compiler.passes import costs
-from offramp.compiler.passes.simplify import remove_dead_code
 from offramp.compiler.passes.uniformity import Stride, Uniformity
 from offramp.compiler.passes.vector_memory import VectorMemory
 
 CHEAPER_THAN_A_BRANCH = 12  # instructions
 
 
-def vectorize_loops(body: ir.Body, has_masks: bool) -> ir.Body:
-    """`has_masks` says whether the machine masks loads and stores of any type at no cost."""
-
-    def change(loop: ir.Statement) -> ir.Body | None:
-        return _vector_loop(loop, has_masks) if isinstance(loop, ir.For) and loop.lanes else None
-
-    return walk.rewrite(body, change)
-
-
-def _vector_loop(loop: ir.For, has_masks: bool) -> ir.Body:
-    """Whole groups of vectors with no mask, and then the rest under one, a vector at a time."""
-    out, counter = Builder(loop.span), loop.counter
-    body, partials = (
-        remove_dead_code(loop.body, (partial for partial, _ in loop.accumulators)),
-        frozenset(v for v, _ in loop.accumulators),
-    )
-    uniformity = Uniformity(body, {counter: 1, **dict.fromkeys(partials)}, partials, partials)
-    wide, narrow = (
-        _Vectorizer(out, uniformity, loop.lanes, loop.lanes // 4, has_masks),
-        _Vectorizer(out, uniformity, loop.tail_lanes, has_masks=has_masks),
-    )
-    for partial, how in loop.accumulators:
-        out.assign(wide.variable(partial), identity(how, Vector(partial.scalar, wide.lanes)))
-    start, stop = out.snapshot(convert(loop.start, INT)), out.snapshot(convert(loop.stop, INT))
-    rest = out.once((op("max", stop, start) - start) & (wide.lanes - 1))
-    with out.into([]) as whole:
-        wide.iteration(body, wide.all_lanes, partials)
-    if stop - rest - start == Const(wide.lanes):
-        out.emit(ir.Assign(counter, start), *whole)
-    else:
-        out.emit(
-            ir.For(
-                counter, start, stop - rest, whole, Const(wide.lanes), lanes=wide.lanes, polls_every=loop.polls_every
-            )
-        )
-    for partial, how in loop.accumulators:
-        out.assign(narrow.variable(partial), _folded(out, how, wide.variable(partial), narrow.lanes))
-    with out.into([]) as tail:
-        numbers = Const(tuple(range(narrow.lanes)), Vector(Scalar("u", 8), narrow.lanes))
-        left = narrow.splat(convert(stop - counter, numbers.scalar))
-        narrow.iteration(body, out.variable(numbers < left), partials)
-    out.emit(
-        *([ir.For(counter, stop - rest, stop, tail, Const(narrow.lanes), lanes=narrow.lanes)] if rest != ZERO else [])
-    )
-    for partial, how in loop.accumulators:
-        last = _folded(out, how, narrow.variable(partial), 1)
-        out.assign(partial, combine(how, partial, out.variable(op("extract", last, ZERO, type=last.scalar))))
-    return out.body
-
-
-def _folded(out: Builder, how: str, vector: Expr, lanes: int) -> Expr:
-    """A vector's halves are combined until it has so many lanes."""
-    while isinstance(vector.type, Vector) and (half := vector.type.lanes // 2) >= lanes:
-        halves = [
-            op("lanes", vector, type=Vector(vector.scalar, half), detail=tuple(range(at, at + half)))
-            for at in (0, half)
-        ]
-        vector = out.variable(combine(how, *map(out.once, halves)))
-    return vector
-
-
 def vector_form(function: ir.Function, lanes: int) -> ir.Function:
     """A function of vectors, and of a mask with at least one lane set. Its other lanes' results mean nothing."""
     out = Builder(function.span)
     given: dict[Var, Stride] = dict.fromkeys(function.parameters + function.results)
-    vectorizer = _Vectorizer(out, Uniformity(function.body, given, frozenset(function.results), frozenset()), lanes)
+    vectorizer = Vectorizer(out, Uniformity(function.body, given, frozenset(function.results), frozenset()), lanes)
     mask = Var(Vector(BOOL, lanes), "mask")
     vectorizer.body(function.body, mask)
     parameters, results = (tuple(map(vectorizer.variable, group)) for group in (function.parameters, function.results))
@@ -97,7 +35,7 @@ def vector_form(function: ir.Function, lanes: int) -> ir.Function:
     )
 
 
-class _Vectorizer:
+class Vectorizer:
     def __init__(self, out: Builder, uniformity: Uniformity, lanes: int, few: int = 0, has_masks: bool = False) -> None:
         """An inner loop that only a `few` lanes are still in is finished lane by lane."""
         self.few = few if few > 2 else 0
