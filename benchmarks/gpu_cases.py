@@ -18,6 +18,7 @@ OTHERS = (
     *("kepler", "interpolate", "binary_search", "row_sums", "distances", "transpose", "to_grey", "gaussians"),
 )
 BLOCK, TILE = 256, (32, 8, 1)
+ELEMENTS, SIDE = 40_000, 128
 
 
 def baseline_ptx(fastmath, arch="sm_90"):
@@ -45,6 +46,37 @@ def arguments(name):
     if name in REFERENCE:
         return kernels.arguments(name)
     return more_kernels.CASES[getattr(more_kernels, name)]()
+
+
+def shrunk(name):
+    """Inputs for the virtual GPU, which stands for one multiprocessor of a large one."""
+    given = arguments(name) if name != "spmv" else None
+    match name:
+        case "pi" | "count_primes":
+            return (ELEMENTS if name == "pi" else 5000,)
+        case "spmv":
+            rng, rows = np.random.default_rng(1), 4096
+            starts = np.concatenate([[0], np.cumsum(rng.integers(8, 41, rows))]).astype(np.int32)
+            return (
+                np.zeros(rows),
+                starts,
+                rng.integers(0, rows, starts[-1], np.int32),
+                rng.random(starts[-1]),
+                rng.random(rows),
+            )
+        case "jacobi":
+            return *(grid[:SIDE, :SIDE].copy() for grid in given[:2]), 2
+        case "mandelbrot":
+            return given[0][:SIDE, :SIDE].copy(), given[1]
+        case "convolve_2d":
+            return given[0][:SIDE, :SIDE].copy(), given[1][: SIDE + 6, : SIDE + 6].copy(), given[2]
+    limits = {
+        "nbody": (256, 3), "matmul": (96, 96), "softmax": (32, 1024), "stencil_3d": (34, 34, 66), "nearest": (2048, 4),
+        "collatz": (2048,), "hash_chain": (2048,), "kepler": (8192,), "row_sums": (256, 500), "gaussians": (4096,),
+    }.get(name, (ELEMENTS,) if given[0].ndim == 1 else (SIDE, SIDE, 3))  # fmt: skip
+    return tuple(
+        each[tuple(map(slice, limits[: each.ndim]))].copy() if isinstance(each, np.ndarray) else each for each in given
+    )
 
 
 class Launch(NamedTuple):

@@ -15,40 +15,6 @@ import numpy as np
 import offramp
 from offramp import vgpu
 
-# The virtual GPU stands for one multiprocessor, so these sizes give it about the work that the full ones give each of
-# a large GPU's.
-ELEMENTS, SIDE = 40_000, 128
-
-
-def shrunk(name):
-    given = gpu_cases.arguments(name) if name != "spmv" else None
-    match name:
-        case "pi" | "count_primes":
-            return (ELEMENTS if name == "pi" else 5000,)
-        case "spmv":
-            rng, rows = np.random.default_rng(1), 4096
-            starts = np.concatenate([[0], np.cumsum(rng.integers(8, 41, rows))]).astype(np.int32)
-            return (
-                np.zeros(rows),
-                starts,
-                rng.integers(0, rows, starts[-1], np.int32),
-                rng.random(starts[-1]),
-                rng.random(rows),
-            )
-        case "jacobi":
-            return *(grid[:SIDE, :SIDE].copy() for grid in given[:2]), 2
-        case "mandelbrot":
-            return given[0][:SIDE, :SIDE].copy(), given[1]
-        case "convolve_2d":
-            return given[0][:SIDE, :SIDE].copy(), given[1][: SIDE + 6, : SIDE + 6].copy(), given[2]
-    limits = {
-        "nbody": (256, 3), "matmul": (96, 96), "softmax": (32, 1024), "stencil_3d": (34, 34, 66), "nearest": (2048, 4),
-        "collatz": (2048,), "hash_chain": (2048,), "kepler": (8192,), "row_sums": (256, 500), "gaussians": (4096,),
-    }.get(name, (ELEMENTS,) if given[0].ndim == 1 else (SIDE, SIDE, 3))  # fmt: skip
-    return tuple(
-        each[tuple(map(slice, limits[: each.ndim]))].copy() if isinstance(each, np.ndarray) else each for each in given
-    )
-
 
 def run_ours(function, arguments):
     """The result, the counters of each launch, and the PTX that ran."""
@@ -84,7 +50,7 @@ def compare(names, fastmath):
         "| Kernel | Instructions | Sectors | Registers | CUDA C's | Stack | Barriers |\n|---|--:|--:|--:|--:|--:|--:|"
     )
     for name in names:
-        arguments = shrunk(name)
+        arguments = gpu_cases.shrunk(name)
         result, counters, ptx = run_ours(gpu_cases.ours(name, fastmath), copy.deepcopy(arguments))
         expected, their_counters = run_baseline(module, name, copy.deepcopy(arguments))
         gpu_cases.check(name, result, expected)
