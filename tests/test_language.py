@@ -371,6 +371,7 @@ def test_conveniences():
             return (
                 (total, left, rest, (-n).bit_length(), n.bit_count(), (n / 2).is_integer(), a[0, 0].astype(np.int8)),
                 (math.prod(tuple(a.shape)), pow(n, 2**61, 2**62 + 7), pow(-n, 5, 11), (n, 1) < (3, 2), (n, 1) >= (n,)),
+                (min((n, 2), (3, 1)), max((n, 2), (3, 1), (2, 9))),
                 (np.full((2, 3), a[0]), np.array(a, order="F").strides, np.zeros(1, np.result_type(a, 1j))),
             )
     """)

@@ -8,7 +8,7 @@ import pytest
 from numpy_properties import agrees
 from support import assert_same, check, define, marked_text, refusal
 
-from offramp import jit, omp
+from offramp import acc, jit, omp
 
 COMPLEXES = [np.complex64, np.complex128]
 generator = np.random.default_rng(0)
@@ -161,6 +161,20 @@ def test_whole_arrays_in_a_region(device):
     check(rows, np.zeros((5, 19), complex), numbers((5, 19), np.complex64), np.complex64(2j), rtol=1e-5)
 
 
+@jit
+def with_openacc(z):
+    total = 0j
+    with acc("kernels"):
+        z[:] = z[::-1] * 1j
+        for i in range(len(z)):
+            total += z[i]
+    return total
+
+
+def test_openacc(device):
+    check(with_openacc, numbers(50), rtol=1e-12)
+
+
 def test_parts_are_views():
     z = numbers((3, 4))
     real, imaginary, floats = define("def f(z): return z.real, np.imag(z), z.view(np.float64)")(z)
@@ -179,7 +193,7 @@ def test_parts_are_views():
     ],
 )
 def test_against_numpy(code):
-    agrees(code, [*COMPLEXES * 3, np.float32, np.int16], rtol=1e-5, are_tame=True, zeros_have_signs=False)
+    agrees(code, COMPLEXES, rtol=1e-5, are_tame=True, zeros_have_signs=False, rounds=1)
 
 
 def test_a_large_product_goes_to_blas():

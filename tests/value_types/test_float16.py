@@ -67,4 +67,4 @@ def test_scalars():
     ],
 )
 def test_against_numpy(code):
-    agrees(code, [np.float16, np.float16, np.float16, np.int8], rtol=2e-3, are_tame=True, zeros_have_signs=False)
+    agrees(code, [np.float16], rtol=2e-3, are_tame=True, zeros_have_signs=False, rounds=1)

@@ -3,7 +3,6 @@
 import ast
 
 from offramp.compiler.frontend import expressions, members, texts
-from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import stores
 from offramp.compiler.frontend.numpy.broadcasting import as_lazy
 from offramp.compiler.frontend.numpy.indexing import Selection
@@ -63,14 +62,12 @@ def _assign(scope: Scope, target: ast.expr, value: Value) -> None:
 def _store(scope: Scope, target: ast.expr, destination: Operand | Place | Selection, value: Operand) -> None:
     emit = scope.emit
     match destination:
-        case Place() | Expr() if isinstance(value, tuple) and (records := members.as_records(destination)):
-            _store_fields(scope, target, records, value)
         case Place():
-            destination.store(emit, _as_one_value(emit, value))
+            members.store(emit, destination, value)
         case Selection():
             destination.write(emit, value)
         case Expr(type=Array()) if _is_assignable(target):
-            stores.assign(emit, destination, value)
+            members.store(emit, destination, value)
         case _:
             fix = "index the array, or use a variable; for a named tuple, use its '_replace'"
             raise emit.error("only an array's elements and a record's fields can be assigned", fix)
@@ -78,21 +75,6 @@ def _store(scope: Scope, target: ast.expr, destination: Operand | Place | Select
 
 def _is_assignable(target: ast.expr) -> bool:
     return not (isinstance(target, ast.Attribute) and target.attr == "T")
-
-
-def _store_fields(scope: Scope, target: ast.expr, records: Place | Expr, items: tuple[Value, ...]) -> None:
-    emit, names = scope.emit, members.field_names(records)
-    if len(items) != len(names):
-        raise emit.error(f"this record has {len(names)} fields, not {len(items)}", "give one value for each")
-    for name, item in zip(names, items, strict=True):
-        _store(scope, target, members.field(emit, records, name), item)
-
-
-def _as_one_value(emit: Emitter, value: Operand) -> Value:
-    """An array with no axes stands for its element."""
-    if is_array(value) and not (values := as_lazy(emit, value)).ndim:
-        return values.at(emit, ())
-    return materialised(emit, value)
 
 
 def _unpack(scope: Scope, parts: list[ast.expr], value: Value) -> tuple[Value, ...]:

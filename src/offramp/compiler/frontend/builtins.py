@@ -11,6 +11,7 @@ from offramp.compiler.frontend import conversions, operators
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.registry import implements
 from offramp.compiler.frontend.sequences import Sequence
+from offramp.compiler.frontend.subscripts import item_at
 from offramp.compiler.frontend.values import (
     NONE,
     Named,
@@ -56,10 +57,12 @@ def absolute(emit: Emitter, x: Value, /) -> Expr:
     return number if number.type.kind in "bu" else op("abs", emit.stored(number))
 
 
-def _extreme(name: str, emit: Emitter, *candidates: Value) -> Expr:
+def _extreme(name: str, emit: Emitter, *candidates: Value) -> Value:
     items = as_tuple(candidates[0]) if len(candidates) == 1 else candidates
     if not (isinstance(items, tuple) and items):
         raise emit.error(f"{name} takes several numbers, or a tuple of them", "write a loop")
+    if all(isinstance(item, tuple) for item in items):
+        return functools.reduce(functools.partial(_extreme_tuple, name, emit), items)
     given = [emit.number(item, f"an argument of {name}") for item in items]
     if emit.checks:  # the result is one argument or another, as where paths join
         common = conversions.joined_type(emit, given, "the result")
@@ -67,6 +70,11 @@ def _extreme(name: str, emit: Emitter, *candidates: Value) -> Expr:
     else:
         given = conversions.promoted(emit, given)
     return functools.reduce(lambda best, number: extreme(name, emit.once(best), emit.once(number)), given)
+
+
+def _extreme_tuple(name: str, emit: Emitter, best: Value, other: Value) -> Value:
+    beats = operators.order(emit, "lt" if name == "min" else "gt", other, best)
+    return item_at(emit, (best, other), emit.once(convert(beats, INT)))
 
 
 implements(min)(functools.partial(_extreme, "min"))

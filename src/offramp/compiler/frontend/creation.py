@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from offramp.compiler.frontend import conversions
+from offramp.compiler.frontend import conversions, members
 from offramp.compiler.frontend.emitter import Emitter
-from offramp.compiler.frontend.numpy import lazy, nests, stores
+from offramp.compiler.frontend.numpy import lazy, nests
 from offramp.compiler.frontend.numpy.broadcasting import as_lazy
 from offramp.compiler.frontend.numpy.table import element_type, known_choice
 from offramp.compiler.frontend.promotion import promote
@@ -60,14 +60,12 @@ def _ones(emit: Emitter, shape: Value, dtype: Value = NONE, order: Value = _C_OR
 
 @implements(np.full)
 def full(emit: Emitter, shape: Value, fill_value: Value, dtype: Value = NONE, order: Value = _C_ORDER) -> Expr:
-    if not lazy.is_number(fill_value):
-        values = as_lazy(emit, fill_value)
-        array = empty(emit, shape, Static(element_type(emit, dtype, values.element).dtype), order)
-        stores.assign(emit, array, values)
-        return array
-    number = emit.any_number(fill_value, "the fill value")
-    array = empty(emit, shape, Static(element_type(emit, dtype, number.scalar).dtype), order)
-    nests.write(emit, array, lazy.of_number(emit.once(conversions.cast(emit, number, array.scalar))))
+    if lazy.is_number(fill_value):
+        array = empty(emit, shape, Static(element_type(emit, dtype, fill_value.scalar).dtype), order)
+        fill_value = fill_value if array.scalar.record else conversions.cast(emit, fill_value, array.scalar)
+    else:
+        array = empty(emit, shape, dtype if dtype != NONE else Static(as_lazy(emit, fill_value).element.dtype), order)
+    members.store(emit, array, fill_value)
     return array
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from offramp.compiler.frontend import complex_functions
 from offramp.compiler.frontend.emitter import Emitter
-from offramp.compiler.frontend.numpy import broadcasting, nests
-from offramp.compiler.frontend.numpy.lazy import Lazy, Operand, is_number
+from offramp.compiler.frontend.numpy import broadcasting, nests, stores
+from offramp.compiler.frontend.numpy.lazy import Lazy, Operand, is_array, is_number
 from offramp.compiler.frontend.numpy.table import on_arrays
 from offramp.compiler.frontend.registry import implements
 from offramp.compiler.frontend.subscripts import Key, Place, part_of
@@ -77,6 +77,33 @@ def named_field(emit: Emitter, records: Place | Expr, name: str) -> Place | Expr
     if hasattr(np.record if isinstance(records, Place) else np.recarray, name):
         raise emit.error(f"'{name}' is both a field and one of NumPy's attributes", f"write ['{name}'] for the field")
     return field(emit, records, name)
+
+
+def store(emit: Emitter, target: Place | Expr, value: Operand) -> None:
+    """Into an element or a whole array. A tuple has an item for each field of a record, and a number serves for all."""
+    if (records := as_records(target)) and (isinstance(value, tuple) or is_number(value)):
+        names = field_names(records)
+        items = value if isinstance(value, tuple) else (value,) * len(names)
+        if len(items) != len(names):
+            raise emit.error(f"this record has {len(names)} fields, not {len(items)}", "give one value for each")
+        for name, given in zip(names, items, strict=True):
+            store(emit, field(emit, records, name), given)
+    elif not isinstance(target, Place):
+        stores.assign(emit, target, value)
+    elif is_array(value) and not (values := broadcasting.as_lazy(emit, value)).ndim:
+        target.store(emit, values.at(emit, ()))  # an array with no axes stands for its element
+    else:
+        target.store(emit, nests.materialised(emit, value))
+
+
+def records_from(emit: Emitter, items: tuple[Value, ...], element: Scalar) -> Expr:
+    """`np.array` of a list of tuples."""
+    if not all(isinstance(given, tuple) or as_records(given) for given in items):
+        raise emit.error("an array of records is made from a list of tuples", "write np.array([(1, 2)], dtype)")
+    array = nests.allocate(emit, (Const(len(items)),), element)
+    for position, given in enumerate(items):
+        store(emit, Place(array, (Const(position),)), given)
+    return array
 
 
 # Named tuples

@@ -132,7 +132,7 @@ def is_independent(loop: ir.For, whole: ir.Body) -> bool:
 
     found = accesses(trace)
     writes = {access.array: access for access in found if access.writes}.values()
-    return all(
+    return all(map(memory, writes)) and all(
         _has_own_elements([other for other in found if memory(other) & memory(write)], loop, trace) for write in writes
     )
 

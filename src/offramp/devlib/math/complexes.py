@@ -58,7 +58,7 @@ def magnitude_less(x: float, y: float, limit: float) -> float:
     return gap
 
 
-@native(cold=True)
+@native(cold=True, spares_registers=True)
 def _exact_magnitude_less(x: float, y: float, limit: float) -> float:
     magnitude = type(x)(math.hypot(x, y))
     return select(magnitude == limit, type(x)(0), magnitude - limit)

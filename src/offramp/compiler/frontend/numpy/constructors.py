@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from offramp.compiler.frontend import conversions, creation, subscripts
+from offramp.compiler.frontend import conversions, creation, members, subscripts
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import broadcasting, lazy, nests, reductions, shapes, stores, ufuncs
 from offramp.compiler.frontend.numpy.broadcasting import as_array, as_lazy, cast, lifted
@@ -33,6 +33,8 @@ _LAST, _CONSTANT = Const(-1), Static("constant")
 
 @on_arrays(np.asarray, np.asanyarray)
 def _as_array(emit: Emitter, a: Operand, dtype: Operand = NONE) -> Lazy:
+    if isinstance(a, tuple) and (element := element_type(emit, dtype, FLOAT64)).record:
+        return lazy.of_array(members.records_from(emit, a, element))
     if dtype != NONE and not lazy.is_array(a):  # Python's numbers must fit it
         return stores.as_elements(emit, a, element_type(emit, dtype, FLOAT64))
     values = as_lazy(emit, a)

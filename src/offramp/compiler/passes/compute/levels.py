@@ -173,7 +173,7 @@ def _copying(call: ir.Statement) -> ir.Proposal:
     """The library copies an array in one thread."""
     out, (target, source) = Builder(call.span), walk.operands(call)
     counters = tuple(Var(INT) for _ in shape(target))
-    out.emit(ir.Store(target, counters, out.load(source.scalar, source, counters)))
+    out.store(target, out.load(source.scalar, source, counters), counters)
     bounds = (counters, (ZERO,) * len(counters), shape(target)) if counters else ((Var(INT),), (ZERO,), (ONE,))
     loop = ir.Spread(Level.THREAD, *bounds, out.body, is_proved=True, span=call.span)
     return ir.Proposal(Level.THREAD, [loop], span=call.span)
