@@ -13,8 +13,10 @@ import weakref
 from typing import Any
 
 from offramp.core.errors import DeviceError
+from offramp.core.native import as_ctypes
 from offramp.core.targets import Gpu
 from offramp.devlib.failures import GPU_STACK_ALLOWANCE
+from offramp.devlib.repeats import Repeat
 from offramp.runtime.accelerator import Accelerator, Describe, DeviceFunction, Shape
 from offramp.runtime.driver import Driver, OutOfMemory, driver, error
 from offramp.runtime.memory_pool import MemoryPool
@@ -54,21 +56,24 @@ def ordinal_of(address: int) -> int:
     return int(ordinal)
 
 
-class _Extra(threading.local):
-    """A launch's `extra` argument: the addresses of its parameters' bytes and of their size, each after its key."""
+_SIZE_AT, _PARAMETERS_AT = 40, 48
 
-    _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 0
-    SIZE_AT, PARAMETERS_AT = 40, 48
 
+def _new_extra(size: int) -> tuple[int, memoryview]:
+    """A launch's `extra` argument: where its parameters and their size are, each after its key; then those two."""
+    buffer_pointer, buffer_size, end = 1, 2, 0
+    memory = (ctypes.c_int64 * ((_PARAMETERS_AT + size) // 8))()
+    start = ctypes.addressof(memory)
+    memory[:6] = [buffer_pointer, start + _PARAMETERS_AT, buffer_size, start + _SIZE_AT, end, size]
+    return start, memoryview(memory).cast("B")
+
+
+class _OwnExtra(threading.local):
     def __init__(self) -> None:
-        memory = (ctypes.c_int64 * ((self.PARAMETERS_AT + MAX_PARAMETER_BYTES) // 8))()
-        start = ctypes.addressof(memory)
-        memory[:2] = [self._BUFFER_POINTER, start + self.PARAMETERS_AT]
-        memory[2:5] = [self._BUFFER_SIZE, start + self.SIZE_AT, self._END]
-        self.place = start, memoryview(memory).cast("B")
+        self.place = _new_extra(MAX_PARAMETER_BYTES)
 
 
-_extra = _Extra()
+_extra = _OwnExtra()
 _pack_size = struct.Struct("N").pack_into
 
 
@@ -216,8 +221,8 @@ class CudaGpu(Accelerator):
         api, (extra, memory), size = self._driver.api, _extra.place, len(parameters)
         if size > MAX_PARAMETER_BYTES:
             raise DeviceError("this region uses too many arrays and variables for one kernel: split it up")
-        _pack_size(memory, _Extra.SIZE_AT, size)
-        memory[_Extra.PARAMETERS_AT : _Extra.PARAMETERS_AT + size] = parameters
+        _pack_size(memory, _SIZE_AT, size)
+        memory[_PARAMETERS_AT : _PARAMETERS_AT + size] = parameters
         (status,) = api.cuCtxPushCurrent(self._context)
         if status:
             raise error("cuCtxPushCurrent", status)
@@ -231,6 +236,23 @@ class CudaGpu(Accelerator):
             api.cuCtxPopCurrent()
         if status:
             raise error("a launch", status)
+
+    def repeat(self, function: DeviceFunction, shape: Shape, parameters: bytes, scalars_start: int) -> Any:
+        extra, memory = _new_extra(len(parameters))
+        memory[_PARAMETERS_AT:] = parameters
+        repeat = as_ctypes(Repeat)(
+            scalars=extra + _PARAMETERS_AT + scalars_start,
+            context=int(self._context),
+            function=int(function.handle.function),
+            sizes=(*shape.grid, *shape.block, shape.shared),
+            stream=int(self._stream),
+            extra=extra,
+            push_context=self._driver.address_of("cuCtxPushCurrent_v2"),
+            launch_kernel=self._driver.address_of("cuLaunchKernel"),
+            pop_context=self._driver.address_of("cuCtxPopCurrent_v2"),
+        )
+        repeat.memory = memory
+        return repeat
 
     def wait(self) -> None:
         self._call("cuStreamSynchronize", self._stream)

@@ -26,9 +26,13 @@ class _Forked:
 
 
 class Driver:
-    def __init__(self, bindings: Any) -> None:
-        self.api = bindings
+    def __init__(self, bindings: Any, library: ctypes.CDLL) -> None:
+        self.api, self._library = bindings, library
         os.register_at_fork(after_in_child=lambda: setattr(self, "api", _Forked()))
+
+    def address_of(self, name: str) -> int | None:
+        """Of an entry point, for compiled code to call."""
+        return ctypes.cast(getattr(self._library, name), ctypes.c_void_p).value
 
     def call(self, name: str, *arguments: Any) -> Any:
         """Gives the function's result, or a tuple of them."""
@@ -60,7 +64,7 @@ def error(name: str, status: Any) -> DeviceError:
 def driver() -> Driver | DeviceError:
     """Or why no GPU can be used."""
     try:
-        ctypes.CDLL("libcuda.so.1")
+        library = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return DeviceError("there is no CUDA GPU here: NVIDIA's driver is not installed")
     from cuda.bindings import driver as bindings
@@ -69,4 +73,8 @@ def driver() -> Driver | DeviceError:
         (status,) = bindings.cuInit(0)
     except RuntimeError as refusal:  # the bindings' word for a driver that lacks an entry point
         return DeviceError(f"NVIDIA's driver is too old for the installed cuda-bindings: {refusal}")
-    return DeviceError(f"there is no CUDA GPU here: the driver says {status.name}") if status else Driver(bindings)
+    return (
+        DeviceError(f"there is no CUDA GPU here: the driver says {status.name}")
+        if status
+        else Driver(bindings, library)
+    )

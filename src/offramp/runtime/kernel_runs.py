@@ -3,7 +3,7 @@
 import ctypes
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from offramp.compiler.pipeline import KernelLayout
 from offramp.core.errors import DeviceError
@@ -54,20 +54,29 @@ class KernelRun:
         words = [arrangement.threads, loaded.function.stack, *(word for array in arrays for word in array.words)]
         self._before_scalars, self._after_scalars = slots.pack_words(words), slots.pack_words(windows)
         self.is_silent = not (layout.uses_control or self._scratch or self._slot_bytes)  # the host need not hear back
+        if self.is_silent:
+            self._before_scalars = device.workspaces.blank.parameters + self._before_scalars
 
-    def __call__(self, slots_address: int, scalars: bytes, waits: bool) -> None:
+    def __call__(self, slots_address: int, scalars: bytes) -> None:
         """The slots at that address are the kernel's first values, and become its last."""
-        workspaces = self._device.workspaces
-        workspace = workspaces.take(self._workspace_size)
-        parameters = self._before_scalars + scalars + self._after_scalars
+        device, parameters = self._device, self._before_scalars + scalars + self._after_scalars
+        if self.is_silent:
+            device.launch(self._loaded.function, self._shape, parameters, self._describe)
+            return
+        workspace = device.workspaces.take(self._workspace_size)
         try:
-            if self.is_silent:
-                parameters = workspace.parameters + parameters
-                self._device.launch(self._loaded.function, self._shape, parameters, self._describe, waits)
-            else:
-                self._with_scratch(workspace, slots_address, parameters)
+            self._with_scratch(workspace, slots_address, parameters)
         finally:
-            workspaces.give_back(workspace)
+            device.workspaces.give_back(workspace)
+
+    def enqueue(self, scalars: bytes) -> None:
+        """Only a silent kernel can be left to run, or be repeated."""
+        parameters = self._before_scalars + scalars + self._after_scalars
+        self._device.launch(self._loaded.function, self._shape, parameters, self._describe, waits=False)
+
+    def repeat(self, scalars: bytes) -> Any:
+        parameters = self._before_scalars + scalars + self._after_scalars
+        return self._device.repeat(self._loaded.function, self._shape, parameters, len(self._before_scalars))
 
     def _with_scratch(self, workspace: Workspace, slots_address: int, parameters: bytes) -> None:
         device, scratch, size = self._device, [], self._slot_bytes

@@ -7,7 +7,7 @@ sizes only looks it up.
 import ctypes
 import functools
 import itertools
-import threading
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from offramp.runtime.present import Copy, Mapping
 from offramp.runtime.slots import View
 
 _MAX_PLANS = 1024
+_MAX_REPEATS = 64  # of a stretch, which searches them one by one
 
 
 class _Plan(NamedTuple):
@@ -35,14 +36,14 @@ class _Plan(NamedTuple):
     run: KernelRun
 
 
-class _Queue(threading.local):
-    """The plans whose kernels this thread has not waited for. Their copies are held until it has."""
+class _Queue(NamedTuple):
+    """The plans whose kernels a stretch has not waited for, and whose copies it holds until it has."""
 
-    def __init__(self) -> None:
-        self.plans: dict[KernelRun, _Plan] = {}
+    plans: dict[KernelRun, _Plan]
+    repeats: list[Any]
 
 
-_queue = _Queue()
+_queues: dict[int, _Queue] = {}  # by the address of the stretch's list
 
 
 class Launcher:
@@ -97,30 +98,28 @@ class Launcher:
         scalars_start, scalars_end = request.scalar_bytes
         key = request, operands[scalars_end:]
         plan = self._plans.get(key)
-        if plan and plan.run in _queue.plans:
-            plan.run(address + 8, operands[scalars_start:scalars_end], waits=False)
-            return
-        is_known = False
+        is_held = False
         if plan:
-            with plan.device.lock:
-                is_known = plan.device.present.hold(plan.copies)
-        if not (plan and is_known) and not (plan := self._enter(key)):
+            if request.number and not events.listeners and plan.run.is_silent:
+                if _enqueue(plan, request, operands):
+                    return
+            else:
+                with plan.device.lock:
+                    is_held = plan.device.present.hold(plan.copies)
+        if not (plan and is_held) and not (plan := self._enter(key)):
             slots.write_words(address, [True])
             return
-        is_queued, failed = is_known and request.may_queue and plan.run.is_silent and not events.listeners, True
-        if is_queued:
-            _queue.plans[plan.run] = plan
+        failed = True
         try:
             run = events.timing(events.Kind.KERNEL, events.request.span)(plan.run) if events.listeners else plan.run
-            run(address + 8, operands[scalars_start:scalars_end], not is_queued)
+            run(address + 8, operands[scalars_start:scalars_end])
             failed = False
         finally:
-            if not is_queued:
-                with plan.device.lock:
-                    if is_known:
-                        plan.device.present.let_go(plan.copies, plan.mappings, failed)
-                    else:
-                        plan.device.present.exit(plan.mappings, failed)
+            with plan.device.lock:
+                if is_held:
+                    plan.device.present.let_go(plan.copies, plan.mappings, failed)
+                else:
+                    plan.device.present.exit(plan.mappings, failed)
 
     def _enter(self, key: tuple[Launch, bytes]) -> _Plan | None:
         """Makes the arrays present, and plans the launch; unless the device is the host."""
@@ -141,13 +140,8 @@ class Launcher:
             tuning = shapes.tune(device, kernel, work, arrays)
             loaded = self._load(kernel, tuning, device)
             if loaded.function.max_threads < min(threads, MAX_BLOCK_SIZE):  # it took too many registers
-                loaded = self._load(
-                    kernel,
-                    tuning._replace(
-                        max_threads=MAX_BLOCK_SIZE if threads > MAX_BLOCK_SIZE // 2 else MAX_BLOCK_SIZE // 2
-                    ),
-                    device,
-                )
+                limit = MAX_BLOCK_SIZE if threads > MAX_BLOCK_SIZE // 2 else MAX_BLOCK_SIZE // 2
+                loaded = self._load(kernel, tuning._replace(max_threads=limit), device)
             arrangement = shapes.arrange(device, kernel, tuning, loaded, work, arrays)
             run = KernelRun(
                 device, loaded, arrangement, arrays, windows, functools.partial(_describe, device, mappings)
@@ -168,9 +162,28 @@ class Launcher:
             return self._with_windows.get(kernel) or self._with_windows.setdefault(kernel, with_windows(kernel))
 
 
-def wait_for_queue() -> None:
-    plans = list(_queue.plans.values())
-    _queue.plans.clear()
+def _enqueue(plan: _Plan, request: Launch, operands: bytes) -> bool:
+    """False if its arrays are no longer present."""
+    ready, (scalars_start, scalars_end) = int.from_bytes(operands[:8], sys.byteorder), request.scalar_bytes
+    queue = _queues.get(ready) or _queues.setdefault(ready, _Queue({}, []))
+    scalars = operands[scalars_start:scalars_end]
+    if plan.run not in queue.plans:
+        with plan.device.lock:
+            if not plan.device.present.hold(plan.copies):
+                return False
+            queue.plans[plan.run] = plan
+    elif len(queue.repeats) < _MAX_REPEATS and (repeat := plan.run.repeat(scalars)):
+        first = ctypes.c_int64.from_address(ready)
+        repeat.others = ctypes.create_string_buffer(operands[scalars_end:])
+        repeat.next, repeat.number, repeat.operands = first.value, request.number, ctypes.addressof(repeat.others)
+        queue.repeats.append(repeat)
+        first.value = ctypes.addressof(repeat)
+    plan.run.enqueue(scalars)
+    return True
+
+
+def wait_for_queue(ready: int) -> None:
+    plans = _queues.pop(ready, _Queue({}, [])).plans.values()
     failed = True
     try:
         for device in {plan.device for plan in plans}:

@@ -57,7 +57,7 @@ class Program:
                 return True
             words = slots.read_words(slots_address, len(site.types))
             if isinstance(site.action, Wait):
-                wait_for_queue()
+                wait_for_queue(words[0])
             elif isinstance(site.action, Transfer):
                 self._launcher.transfer(site.action, words)
             else:

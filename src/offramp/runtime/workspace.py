@@ -1,6 +1,7 @@
 """The memory through which a launch and its kernel talk. It is kept between launches, so that they copy nothing."""
 
 import ctypes
+import functools
 from collections import defaultdict
 from typing import Protocol
 
@@ -50,6 +51,13 @@ class Workspaces:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
         self._idle: dict[int, list[Workspace]] = defaultdict(list)
+
+    @functools.cached_property
+    def blank(self) -> Workspace:
+        """For all the kernels that write nothing in theirs."""
+        workspace = Workspace(self._memory, _LEAST_SIZE)
+        workspace.reset()
+        return workspace
 
     @staticmethod
     def size_for(needed: int) -> int:

@@ -38,21 +38,21 @@ class Transfer(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Launch:
-    """Operands: 0; the slots; the scalar parameters; and then those that `types` describes, which are a
-    `Transfer`'s, what `kernels_of` computes, and the array parameters.
+    """Operands: its stretch's list, or 0; the slots; the scalar parameters; and then those that `types` describes,
+    which are a `Transfer`'s, what `kernels_of` computes, and the array parameters.
 
-    The results take the place of the first operands: whether the device is the host, so that nothing ran; the slots.
+    The results take the place of the first operands: 1 if the device is the host, so that nothing ran; the slots.
     """
 
     motions: tuple[ir.Motion, ...]
     types: tuple[Type, ...]
     kernels: tuple[Kernel, ...]
     scalar_bytes: tuple[int, int]  # where the scalar parameters start and end
-    may_queue: bool = False  # a `Wait` follows
+    number: int = 0  # in its stretch, if a `Wait` follows
 
 
 class Wait:
-    """For the kernels that this thread has queued."""
+    """For the kernels that a stretch has queued. Its operand is that stretch's list."""
 
 
 class Offloader:
@@ -125,7 +125,7 @@ class Offloader:
             out.emit(*copies)
         else:
             on_host = replace(region, body=_split_round_teams(region.body)[1])
-            out.emit(ir.If(is_host.equals(0), copies, walk.rename(without_offloading([on_host], in_region), {})))
+            out.emit(ir.If(is_host.differs(1), copies, walk.rename(without_offloading([on_host], in_region), {})))
         out.emit(*after)
 
     def _remark_on_kernel(self, region: ir.Offload, kernel: Kernel) -> None:

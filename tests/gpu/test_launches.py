@@ -1,0 +1,121 @@
+"""What launches keep from one to the next never goes stale: plans, queues, control memory and pooled memory."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import kernels
+import numpy as np
+import pytest
+from support import check, python
+
+import offramp
+from offramp import jit, omp
+from offramp.runtime.driver import OutOfMemory
+from offramp.runtime.memory_pool import MemoryPool
+
+ALL = "target teams distribute parallel for"
+
+
+@pytest.fixture(params=["vgpu:sm_90", *(["cuda"] if "cuda" in offramp.devices() else [])])
+def a_gpu(request):
+    with offramp.device(request.param):
+        yield request.param
+
+
+def test_time_steps_with_changing_scalars_and_sizes(a_gpu):
+    @jit
+    def f(a, b, steps):
+        with omp("target data map(tofrom: a, b)"):
+            for step in range(steps):
+                with omp(ALL):
+                    for i in range(len(a)):
+                        b[i] = 3 * a[i] + step
+                with omp(ALL):
+                    for i in range(len(a) - step // 20):
+                        a[i] -= b[i] // (step + 1)
+                a, b = b, a
+                if step == 50:
+                    raise ValueError("enough")
+
+    a, b = np.arange(40), np.zeros(40, int)
+    for steps in (30, 60, 30):
+        check(f, a, b, steps)
+
+
+def test_a_plan_outlives_neither_its_arrays_nor_a_failure(a_gpu):
+    @jit
+    def f(x, picks):
+        total = 0.0
+        with omp(f"{ALL} reduction(+: total)"):
+            for i in range(len(picks)):
+                total += x[picks[i]]
+        return total
+
+    x, picks = np.zeros(3), offramp.to_device(np.arange(600) % 3)
+    for value in range(3):
+        x[:] = value
+        assert f(x, picks) == f(offramp.to_device(x), picks) == 600 * value
+        with pytest.raises(IndexError):
+            f(x[:2], picks)
+
+
+def test_threads_that_share_an_input(a_gpu):
+    x = np.arange(500.0)
+
+    def work(scale):
+        with offramp.device(a_gpu):
+            return all(np.array_equal(kernels.triad(np.zeros(500), x, x, scale), x + scale * x) for _ in range(10))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(work, (1.0, 2.0, 3.0)))
+
+
+def test_staging_and_repeats_under_the_stand_in_driver():
+    program = """if True:
+        import kernels, numpy as np, offramp
+        from offramp.runtime import launcher
+
+        assert offramp.current_device() == "cuda:0"
+        large = np.arange(900_001)
+        assert np.array_equal(offramp.to_device(large).numpy(), large)
+
+        served, launch = [], launcher.Launcher.launch
+        launcher.Launcher.launch = lambda *given: served.append(launch(*given))
+        a = np.random.default_rng(0).random((5, 6))
+        assert np.array_equal(kernels.jacobi(a.copy(), a.copy(), 40), kernels.jacobi.py_func(a.copy(), a.copy(), 40))
+        assert len(served) < 10
+    """
+    result = python(
+        "-m",
+        "offramp",
+        "check",
+        sys.executable,
+        "-c",
+        program,
+        cwd=Path(kernels.__file__).parent,
+        OFFRAMP_DEVICE="cuda",
+    )
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_pool_reuses_memory_and_gives_it_back():
+    live = {}
+
+    def allocate(size):
+        if sum(live.values()) + size > 10_000:
+            raise OutOfMemory
+        live[max(live, default=0) + 1] = size
+        return max(live)
+
+    pool = MemoryPool(allocate, live.pop, limit=5000)
+    first = pool.allocate(4000)
+    pool.free(first)
+    assert pool.allocate(3900) == first
+    second = pool.allocate(2000)
+    for address in (first, second):
+        pool.free(address)
+    assert list(live) == [second]
+    pool.allocate(9000)
+    with pytest.raises(OutOfMemory):
+        pool.allocate(2000)
