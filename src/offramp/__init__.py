@@ -1,42 +1,50 @@
 """OpenMP and OpenACC offloading for Python."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from offramp import gpu
-from offramp.api import acc_routines, routines, threadpools  # noqa: F401 - importing it registers the pool
-from offramp.api.acc_routines import *  # noqa: F403 - the standard's own names
-from offramp.api.arrays import DeviceArray, to_device
-from offramp.api.choice import current_device, device, devices
-from offramp.api.hosted import host
-from offramp.api.jit import CompiledFunction, jit
-from offramp.api.profiler import Profile, profile
-from offramp.api.routines import *  # noqa: F403 - the standard's own names
-from offramp.core.errors import CompileError, DeviceError
-from offramp.core.standards import acc, omp
+from offramp.api import threadpools  # noqa: F401 - importing it registers the pool
+from offramp.api.arrays import DeviceArray as DeviceArray
+from offramp.api.arrays import to_device as to_device
+from offramp.api.choice import current_device as current_device
+from offramp.api.choice import device as device
+from offramp.api.choice import devices as devices
+from offramp.api.hosted import host as host
+from offramp.api.jit import CompiledFunction as CompiledFunction
+from offramp.api.jit import jit as jit
+from offramp.core.errors import CompileError as CompileError
+from offramp.core.errors import DeviceError as DeviceError
+from offramp.core.standards import acc as acc
+from offramp.core.standards import omp as omp
 
-__all__ = [
-    "CompileError",
-    "CompiledFunction",
-    "DeviceArray",
-    "DeviceError",
-    "Profile",
-    "acc",
-    "current_device",
-    "device",
-    "devices",
-    "gpu",
-    "host",
-    "jit",
-    "omp",
-    "profile",
-    "to_device",
-]
-__all__ += routines.__all__
-__all__ += acc_routines.__all__
+if TYPE_CHECKING:
+    from offramp import gpu as gpu
+    from offramp import random as random
+    from offramp.api.acc_routines import *  # noqa: F403 - the standard's own names
+    from offramp.api.profiler import Profile as Profile
+    from offramp.api.profiler import profile as profile
+    from offramp.api.routines import *  # noqa: F403 - the standard's own names
+else:
+    # The rest is imported when it is first used, since most programs would only wait for it.
+    _MODULES = ("gpu", "random", "vgpu")
+    _HOMES = {"omp": "routines", "ompx": "routines", "acc": "acc_routines", "profile": "profiler"}
 
+    def _public_names() -> list[str]:
+        from offramp.api import acc_routines, routines
 
-def __getattr__(name: str) -> ModuleType:
-    if name != "random":  # which is loaded only when it is first used
-        raise AttributeError(f"module 'offramp' has no attribute '{name}'")
-    return importlib.import_module("offramp.random")
+        classes = "CompileError CompiledFunction DeviceArray DeviceError Profile"
+        others = "acc current_device device devices gpu host jit omp profile to_device"
+        return [*classes.split(), *others.split(), *routines.__all__, *acc_routines.__all__]
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return importlib.import_module(f"offramp.{name}")
+        if name == "__all__":
+            return _public_names()
+        home = _HOMES.get(name.partition("_")[0].lower())
+        if home is None or not hasattr(module := importlib.import_module(f"offramp.api.{home}"), name):
+            raise AttributeError(f"module 'offramp' has no attribute '{name}'")
+        return globals().setdefault(name, getattr(module, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_public_names(), *_MODULES})

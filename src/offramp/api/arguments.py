@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from offramp.api.arrays import why_not_lent
-from offramp.compiler.frontend.calls import RANDOM_ADVICE, is_random
 from offramp.compiler.frontend.values import (
+    RANDOM_ADVICE,
     Named,
     Static,
     ValueType,
     array_type,
     from_python,
     is_named_tuple,
+    is_random,
     refusal_of_array,
     type_of,
 )

@@ -1,10 +1,16 @@
 """What a function compiles to, for reading."""
 
+from collections.abc import Callable
+from typing import Any
+
+from offramp.api.compiling import translate_generally, turn
+from offramp.api.strings import Types
 from offramp.compiler import pipeline
 from offramp.compiler.frontend.functions import Translation
 from offramp.compiler.passes.kernels import usual_tunings
 from offramp.compiler.passes.offload import Launch
 from offramp.compiler.passes.remarks import describe_sharing
+from offramp.core.native import Compilable
 from offramp.core.targets import Gpu
 
 
@@ -44,3 +50,16 @@ def explanation(translation: Translation) -> str:
     for compilation in (on_gpu, on_cpu):
         compilation.entry_module(translation.function)
     return str(on_cpu.remarks) or "There are no loops or regions."
+
+
+_VIEWS: dict[str, Callable[..., str]] = {
+    "ptx": lambda *given: kernels(*given).ptx,
+    "llvm": llvm,
+    "asm": assembly,
+    "explain": explanation,
+}
+
+
+def show(view: str, callee: Compilable, types: Types, *options: Any) -> str:
+    with turn(callee):
+        return _VIEWS[view](translate_generally(callee, types)[1], *options)

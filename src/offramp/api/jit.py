@@ -1,21 +1,21 @@
-"""`@jit`. A call goes straight to native code, which comes back here only when no compiled form matches it."""
+"""`@jit`. A call goes straight to native code, which comes back here only when no compiled form matches it.
+
+The compiler is imported only when it is needed, which it is not for a program that is in the disk cache.
+"""
 
 import functools
-import gc
 import inspect
 import sys
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from offramp.api import arrays, inspection, sources
+from offramp.api import arrays, sources, stored
 from offramp.api.arguments import type_of_argument
-from offramp.api.strings import covers, translate_generally
-from offramp.compiler import pipeline
-from offramp.compiler.frontend.functions import Translation
+from offramp.api.strings import covers
+from offramp.compiler import units
 from offramp.compiler.frontend.values import ValueType
 from offramp.core.errors import CompileError, Span
 from offramp.core.native import Compilable, Options
@@ -72,25 +72,25 @@ class CompiledFunction(Generic[P, R]):
 
     def ptx(self, *args: Any, arch: str = "sm_90", opt: int = 3, **kwargs: Any) -> str:
         """The PTX of all offloaded regions, for these arguments' types. It needs no GPU."""
-        return self._inspect(lambda translation: inspection.kernels(translation, arch, opt).ptx, args, kwargs)
+        return self._inspect("ptx", args, kwargs, arch, opt)
 
     def llvm(self, *args: Any, arch: str | None = "sm_90", opt: int = 3, **kwargs: Any) -> str:
         """The LLVM IR from which `ptx` is made. With `arch="cpu"`, or with no offloaded region, that of `asm`."""
-        return self._inspect(lambda translation: inspection.llvm(translation, arch or "cpu", opt), args, kwargs)
+        return self._inspect("llvm", args, kwargs, arch or "cpu", opt)
 
     def asm(self, *args: Any, opt: int = 3, **kwargs: Any) -> str:
         """The assembly code for this machine's CPU."""
-        return self._inspect(lambda translation: inspection.assembly(translation, opt), args, kwargs)
+        return self._inspect("asm", args, kwargs, opt)
 
     def explain(self, *args: Any, **kwargs: Any) -> str:
         """What each region shares and copies, how loops are divided and vectorised, and why not."""
-        return self._inspect(inspection.explanation, args, kwargs)
+        return self._inspect("explain", args, kwargs)
 
-    def _inspect(self, view: Callable[[Translation], str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+    def _inspect(self, view: str, args: tuple[Any, ...], kwargs: dict[str, Any], *options: Any) -> str:
+        from offramp.api.inspection import show
+
         try:
-            with self._compiling():
-                types = self._types(arrays.unwrapped(self._bind(args, kwargs)))
-                return view(translate_generally(self.__offramp__, types)[1])
+            return show(view, self.__offramp__, self._types(arrays.unwrapped(self._bind(args, kwargs))), *options)
         except CompileError as error:
             error.__traceback__ = None
             raise
@@ -137,36 +137,22 @@ class CompiledFunction(Generic[P, R]):
             type_of_argument(*pair, self._place) for pair in zip(arguments, self._signature.parameters, strict=True)
         )
 
-    @contextmanager
-    def _compiling(self) -> Iterator[None]:
-        with pipeline.lock:
-            collects = gc.isenabled()
-            gc.disable()  # or else a sixth of the time goes on it, and more in a program with many objects
-            try:
-                yield
-            except RecursionError:
-                raise CompileError(
-                    "this function is nested too deeply to compile", self._place, "split it up"
-                ) from None
-            finally:
-                if collects:
-                    gc.enable()
-
     def _extend(self, arguments: tuple[Any, ...]) -> None:
         """Adds an entry to a program that fits the arguments; or, if none does, a program."""
         types, device = self._types(arguments), devices.current()
-        with self._compiling():
+        with units.lock:
             for general, program in self._programs:
-                if (
-                    program.device is device
-                    and covers(general, types)
-                    and (captured := program.captured_now()) is not None
-                ):
+                is_right = program.device is device and covers(general, types)
+                if is_right and (captured := program.captured_now()) is not None:
                     self._entries.append(Entry(program, arguments, general, captured))
                     self._link()
                     return
-            general, translation = translate_generally(self.__offramp__, types)
-            self._programs.append((general, Program(translation, device)))
+            if device is None and (found := stored.load(self.__offramp__, types)):
+                self._programs.append((types, found))
+            else:
+                from offramp.api.compiling import compiled
+
+                self._programs.append(compiled(self.__offramp__, types, device))
 
 
 _Diversion = Callable[[CompiledFunction[Any, Any]], Callable[..., Any] | None]

@@ -15,10 +15,8 @@ from offramp.compiler.frontend.registry import implements
 from offramp.compiler.frontend.values import NONE, Value, from_python
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.values import Const
-from offramp.core.layouts import Binding, Schedule
+from offramp.core.layouts import MAX_ACTIVE_LEVELS, MAX_THREADS, Binding, Schedule
 from offramp.devlib import bare, locks, routines
-from offramp.devlib.pool import MAX_THREADS
-from offramp.devlib.routines import MAX_ACTIVE_LEVELS
 from offramp.runtime import devices, process
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -48,6 +46,7 @@ def _compiled_from(module: ModuleType) -> Callable[[F], F]:
 def built_in(routine: F) -> F:
     """Compiled code has the answer built in, since it is compiled for one device."""
     implements(routine)(lambda emit: from_python(routine()))
+    vars(routine)["depends_on_devices"] = True
     return routine
 
 

@@ -6,11 +6,8 @@ So a file's name or a label may change at each call, while a dtype, a mode or a 
 from collections.abc import Iterator
 from typing import Any
 
-from offramp.compiler.frontend.functions import Translation, translate
 from offramp.compiler.frontend.values import Static, ValueType, rebuilt
 from offramp.compiler.ir.types import Pointer
-from offramp.core.errors import CompileError
-from offramp.core.native import Compilable
 from offramp.core.requests import Held, held_as
 
 Types = tuple[ValueType, ...]
@@ -22,14 +19,14 @@ def _is_string(kind: ValueType) -> bool:
     return isinstance(kind, Static) and held_as(kind.value) == Held(str)
 
 
-def _with_strings(kind: Any, are_general: Iterator[bool]) -> Any:
+def with_strings(kind: Any, are_general: Iterator[bool]) -> Any:
     if isinstance(kind, tuple):
-        return rebuilt(kind, [_with_strings(item, are_general) for item in kind])
+        return rebuilt(kind, [with_strings(item, are_general) for item in kind])
     return _ANY_STRING if _is_string(kind) and next(are_general) else kind
 
 
-def _count(kind: ValueType) -> int:
-    return sum(map(_count, kind)) if isinstance(kind, tuple) else _is_string(kind)
+def count_strings(kind: ValueType) -> int:
+    return sum(map(count_strings, kind)) if isinstance(kind, tuple) else _is_string(kind)
 
 
 def covers(general: ValueType, given: ValueType) -> bool:
@@ -37,27 +34,3 @@ def covers(general: ValueType, given: ValueType) -> bool:
     if isinstance(general, tuple) and isinstance(given, tuple):
         return len(general) == len(given) and rebuilt(given, general) == general and all(map(covers, general, given))
     return general == given or (general == _ANY_STRING and _is_string(given))
-
-
-def translate_generally(callee: Compilable, types: Types) -> tuple[Types, Translation]:
-    """For types that cover these, with as few known strings as will compile."""
-
-    def attempt(are_general: list[bool]) -> tuple[Types, Translation]:
-        general = _with_strings(types, iter(are_general))
-        return general, translate(callee, general)
-
-    count = _count(types)
-    try:
-        return attempt([True] * count)
-    except CompileError:
-        if not count:
-            raise
-    are_general = [False] * count
-    best = attempt(are_general)
-    for position in range(count if count > 1 else 0):
-        try:
-            are_general[position] = True
-            best = attempt(are_general)
-        except CompileError:
-            are_general[position] = False
-    return best

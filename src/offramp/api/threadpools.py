@@ -2,8 +2,6 @@
 
 import threadpoolctl
 
-from offramp.api.routines import omp_get_max_threads, omp_set_num_threads
-
 
 class Controller(threadpoolctl.LibController):  # type: ignore[misc]
     user_api = "openmp"
@@ -12,9 +10,13 @@ class Controller(threadpoolctl.LibController):  # type: ignore[misc]
     filename_prefixes = ("_multiarray_umath",)
 
     def get_num_threads(self) -> int:
+        from offramp.api.routines import omp_get_max_threads  # which takes a while, so not at start-up
+
         return int(omp_get_max_threads())
 
     def set_num_threads(self, num_threads: int) -> None:
+        from offramp.api.routines import omp_set_num_threads
+
         omp_set_num_threads(max(num_threads, 1))
 
     def get_version(self) -> None:

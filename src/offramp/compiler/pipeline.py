@@ -1,16 +1,11 @@
 """The compiler's stages, in order: for the host and its CPU, for a GPU's kernels, and for the library."""
 
 import functools
-import hashlib
-import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from offramp.compiler import units
 from offramp.compiler.codegen.module import ModuleText, ModuleWriter
 from offramp.compiler.codegen.nvptx import KernelModuleWriter
 from offramp.compiler.frontend.functions import library_emitter
@@ -66,11 +61,8 @@ from offramp.compiler.passes.vector_loops import vectorize_loops
 from offramp.compiler.passes.widths import assume_widths
 from offramp.compiler.passes.workers import form_workers
 from offramp.compiler.stages import Stage, run_stages
-from offramp.core import cache, llvm
+from offramp.core import llvm
 from offramp.core.targets import FIRST_PTX_VERSION, Gpu, Needs
-
-# Compilations share the library's instances and units, so they take turns.
-lock = threading.RLock()
 
 
 def _for_target(gpu: Gpu | None) -> Callable[[ir.Function], ir.Body]:
@@ -120,6 +112,7 @@ class HostCompilation(_Compilation):
     def __init__(self, offloads: bool = False, opt: int = 3) -> None:
         super().__init__()
         self.offloads, self.machine = offloads, replace(llvm.host(opt), is_brief=True)
+        self.units: dict[int, str] = {}  # the name of each that the code calls, by its address
 
     def entry_module(self, function: ir.Function) -> ModuleText:
         if function.options.clocked:
@@ -132,7 +125,10 @@ class HostCompilation(_Compilation):
 
     def _resolve(self, function: ir.Function, lanes: int) -> ir.Function | int:
         if function.options.library and not effects.traits(function).may_fail:
-            return _library_unit(function, lanes).address(_UNIT_ENTRY)
+            name = f"{function.signature} {lanes}"
+            address = units.address(name, lambda: HostCompilation().library_module(function, lanes), function)
+            self.units[address] = name
+            return address
         return self._lowered(function, lanes)
 
     def _lowered(self, function: ir.Function, lanes: int) -> ir.Function:
@@ -296,48 +292,7 @@ class GpuCompilation(_Compilation):
         yield "outline", outline.outline_bodies
 
 
-# The library is compiled in units, one for each function that compiled code calls, and kept for the process.
-
-_UNIT_ENTRY = "entry"
-
-
-@functools.cache
-def fingerprint() -> str:
-    """Changes with the compiler or the library."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
-    return f"{digest} {np.__version__} {sys.version} {llvm.VERSION} {llvm.host()}"
-
-
-def _load_unit(name: str, function: Callable[[], ir.Function], lanes: int = 0) -> llvm.Library:
-    def make() -> bytes:
-        compilation = HostCompilation()
-        text, (entry,), _ = compilation.library_module(function(), lanes)
-        return llvm.host().object_code(text.replace(f"@{entry}(", f"@{_UNIT_ENTRY}("))
-
-    is_ours = name.startswith("offramp.") and " at 0x" not in name  # an address means nothing to a later process
-    return llvm.Library(cache.cached(f"{fingerprint()} {name} {lanes}", make) if is_ours else make(), [_UNIT_ENTRY])
-
-
-@functools.cache
-def _library_unit(function: ir.Function, lanes: int) -> llvm.Library:
-    return _load_unit(function.signature, lambda: function, lanes)
-
-
-@functools.cache
-def _native_unit(function: Callable[..., Any]) -> llvm.Library:
-    return _load_unit(
-        f"{function.__module__}.{function.__qualname__}", lambda: annotated_instance(library_emitter(), function)
-    )
-
-
 def native_module(function: Callable[..., Any]) -> ModuleText:
     """A library function and all that it calls, as a module that needs only the C library."""
-    with lock:
+    with units.lock:
         return HostCompilation().library_module(annotated_instance(library_emitter(), function), 0)
-
-
-def native_address(function: Callable[..., Any]) -> int:
-    """The address of a library function as a C function, whose signature its annotations give."""
-    with lock:
-        return _native_unit(function).address(_UNIT_ENTRY)

@@ -11,7 +11,7 @@ from pathlib import Path
 import platformdirs
 
 SIZE_LIMIT = 256 << 20
-_DIGEST_SIZE = hashlib.sha256().digest_size
+_CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
 def folder() -> Path:
@@ -22,19 +22,36 @@ def entries() -> list[Path]:
     return list(folder().glob("?/*.entry"))
 
 
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
     """What `make` gave for this key, now or in an earlier process."""
-    name = hashlib.sha256(key.encode()).hexdigest()
-    # A first level of folders, so that trimming one of them bounds the whole at little cost.
-    path = folder() / name[0] / f"{name}.entry"
+    if (content := read(key)) is None:
+        write(key, content := make())
+    return content
+
+
+def read(key: str) -> bytes | None:
+    path = _path(key)
     with contextlib.suppress(OSError), path.open("rb") as file:
         entry = file.read() if _is_private(os.fstat(file.fileno())) else b""
-        if entry[:_DIGEST_SIZE] == _digest(name, entry[_DIGEST_SIZE:]):
-            return entry[_DIGEST_SIZE:]
-    content = make()
+        if entry[:_CHECKSUM_SIZE] == _checksum(path, entry[_CHECKSUM_SIZE:]):
+            return entry[_CHECKSUM_SIZE:]
+    return None
+
+
+def write(key: str, content: bytes) -> None:
+    path = _path(key)
     with contextlib.suppress(OSError):
-        _store(path, _digest(name, content) + content)
-    return content
+        _store(path, _checksum(path, content) + content)
+
+
+def _path(key: str) -> Path:
+    # A first level of folders, so that trimming one of them bounds the whole at little cost.
+    name = digest(key)
+    return folder() / name[0] / f"{name}.entry"
 
 
 def _is_private(status: os.stat_result) -> bool:
@@ -42,8 +59,8 @@ def _is_private(status: os.stat_result) -> bool:
     return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
-def _digest(name: str, content: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + content).digest()
+def _checksum(path: Path, content: bytes) -> bytes:
+    return hashlib.sha256(path.stem.encode() + content).digest()
 
 
 def _store(path: Path, entry: bytes) -> None:

@@ -7,6 +7,7 @@ from offramp.core.layouts import (
     MASK_SIZE,
     MAX_ERROR_VALUES,
     MAX_LISTED_LEVELS,
+    MAX_THREADS,
     NO_FAILURE,
     QUEUES,
     Binding,
@@ -31,7 +32,6 @@ from offramp.devlib import contexts, interrupts, libc
 from offramp.devlib.failures import STACK_MARGIN, STACK_SIZE
 from offramp.devlib.waiting import back_off, lock, unlock
 
-MAX_THREADS = 4096
 _CAN_BIND = sys.platform == "linux"
 
 

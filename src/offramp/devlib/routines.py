@@ -1,13 +1,10 @@
 """The standards' routines, as compiled code runs them."""
 
-from offramp.core.layouts import Context, Schedule
+from offramp.core.layouts import MAX_ACTIVE_LEVELS, MAX_THREADS, Context, Schedule
 from offramp.core.native import native
 from offramp.core.primitives import arch, context
 from offramp.devlib import contexts, timing
-from offramp.devlib.pool import MAX_THREADS
 from offramp.devlib.team import may_cancel
-
-MAX_ACTIVE_LEVELS = 255
 
 
 @native(inline=True)

@@ -6,8 +6,8 @@ import re
 from contextvars import ContextVar
 from typing import Any
 
-from offramp.compiler.passes.offload import CURRENT_DEVICE, HOST
 from offramp.core.errors import DeviceError, did_you_mean
+from offramp.core.mapping import CURRENT_DEVICE, HOST
 from offramp.core.targets import Gpu
 from offramp.runtime import cuda, settings
 from offramp.runtime.accelerator import Accelerator

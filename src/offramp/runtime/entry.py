@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from offramp.compiler import pipeline
+from offramp.compiler import units
 from offramp.compiler.frontend.captures import ABSENT
 from offramp.compiler.frontend.values import Named, Static, Value, ValueType, alternatives, held_by, type_of
 from offramp.compiler.ir.types import Array, Scalar
@@ -17,7 +17,7 @@ from offramp.compiler.ir.values import Const
 from offramp.core.native import as_ctypes
 from offramp.devlib import calls, cpython
 from offramp.devlib.calls import Holder, Kind
-from offramp.runtime import devices, invocation, process
+from offramp.runtime import devices, process
 from offramp.runtime.program import Program
 from offramp.runtime.resident import Wrapper
 
@@ -42,7 +42,7 @@ _NUMPY_API = _python_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_obje
 
 @functools.cache
 def _method() -> _MethodDefinition:
-    method = _MethodDefinition(b"compiled", pipeline.native_address(calls.enter), _FASTCALL_WITH_KEYWORDS, None)
+    method = _MethodDefinition(b"compiled", units.native_address(calls.enter), _FASTCALL_WITH_KEYWORDS, None)
     _python_api("Py_IncRef", None, ctypes.py_object)(method)  # functions made from it may outlive this module
     return method
 
@@ -76,7 +76,7 @@ class Entry:
             runtime=ctypes.addressof(process.state()),
             program=self._keep(program),
             explain_failure=self._keep(program.explain_failure),
-            begin=self._keep(functools.partial(invocation.begin, program)) if program.calls_host else 0,
+            begin=self._keep(program.services().begin) if program.calls_host else 0,
             none=self._keep(None),
             absent=self._keep(ABSENT.value),
             array_class=self._keep(np.ndarray),

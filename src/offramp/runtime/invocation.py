@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from offramp.compiler.pipeline import native_address
+from offramp.compiler.units import native_address
 from offramp.core.channel import OUTBOX_WORDS, PLACE, Outbox
 from offramp.core.native import as_ctypes
 from offramp.core.requests import Purpose, Request, held_as

@@ -11,12 +11,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from offramp.compiler import pipeline
-from offramp.compiler.ir.nodes import Motion
+from offramp.compiler import pipeline, units
 from offramp.compiler.passes.kernels import Kernel, Tuning, usual_tunings
 from offramp.compiler.passes.offload import Launch, Transfer
 from offramp.compiler.passes.windows import with_windows
 from offramp.core import events
+from offramp.core.mapping import Motion
 from offramp.core.targets import MAX_BLOCK_SIZE, Gpu
 from offramp.runtime import devices, shapes, slots
 from offramp.runtime.accelerator import Accelerator
@@ -62,14 +62,14 @@ class Launcher:
         self._module(launch.kernels[0], usual_tunings(launch.kernels[0])[0], self._current.target)
 
     def _module(self, kernel: Kernel, tuning: Tuning, target: Gpu) -> pipeline.KernelModule:
-        with pipeline.lock:
+        with units.lock:
             if (kernel, tuning, target) not in self._modules:
                 self._modules[kernel, tuning, target] = pipeline.GpuCompilation(target).module([(kernel, tuning)])
             return self._modules[kernel, tuning, target]
 
     def _load(self, kernel: Kernel, tuning: Tuning, device: Accelerator) -> Loaded:
         if (kernel, tuning, device) not in self._loaded:
-            with pipeline.lock:
+            with units.lock:
                 module = self._module(kernel, tuning, device.target)
                 ptx, (layout,) = module.ptx, module.layouts
             with device.lock:
@@ -158,7 +158,7 @@ class Launcher:
         return plan
 
     def _windowed(self, kernel: Kernel) -> Kernel:
-        with pipeline.lock:
+        with units.lock:
             return self._with_windows.get(kernel) or self._with_windows.setdefault(kernel, with_windows(kernel))
 
 

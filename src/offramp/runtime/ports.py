@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from offramp.compiler.pipeline import native_address
+from offramp.compiler.units import native_address
 from offramp.core.channel import PORTS, RECORD_WORDS, STREAMING_PORT, Channel, Client
 from offramp.core.native import as_ctypes, fields, sizeof
 from offramp.core.targets import WARP_SIZE

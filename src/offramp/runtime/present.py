@@ -10,9 +10,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from offramp.compiler.ir.nodes import Motion, Movement
 from offramp.core import events
 from offramp.core.errors import DeviceError
+from offramp.core.mapping import Motion, Movement
 from offramp.runtime.slots import View
 
 _ALIGNMENT = 16  # a copy's address agrees with the host's modulo this

@@ -6,7 +6,7 @@ import threading
 from contextvars import ContextVar
 from typing import Any
 
-from offramp.compiler import pipeline
+from offramp.compiler import units
 from offramp.core.layouts import Call, Envelope, Runtime
 from offramp.core.native import as_ctypes
 from offramp.runtime import settings
@@ -45,10 +45,10 @@ def state() -> Any:
 def _after_fork_in_child() -> None:
     _state.idle = _state.lock[0] = _state.has_clock = 0  # the other threads were left behind
     _state.main_thread, _state.main_stack_limit = threading.get_ident(), 0
-    pipeline.lock.release()
+    units.lock.release()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=pipeline.lock.acquire, after_in_parent=pipeline.lock.release, after_in_child=_after_fork_in_child
+        before=units.lock.acquire, after_in_parent=units.lock.release, after_in_child=_after_fork_in_child
     )

@@ -1,45 +1,35 @@
 """A function compiled for one set of argument types and one device, and loaded."""
 
-import itertools
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from offramp.compiler import pipeline
 from offramp.compiler.frontend.captures import Capture, fetch
-from offramp.compiler.frontend.functions import Translation
-from offramp.compiler.frontend.values import holds_file
-from offramp.compiler.passes.offload import Launch, Transfer, Wait
-from offramp.compiler.passes.requests import needs_invocation
-from offramp.core import events, llvm
-from offramp.core.errors import CompileError, DeviceError, Span
-from offramp.core.layouts import RAISED_IN_PYTHON, Failure
-from offramp.core.native import as_ctypes
-from offramp.runtime import errors, slots
+from offramp.compiler.frontend.values import ValueType
+from offramp.core import llvm
 from offramp.runtime.accelerator import Accelerator
-from offramp.runtime.handlers import Handlers
-from offramp.runtime.kernel_runs import KernelError
-from offramp.runtime.launcher import Launcher, wait_for_queue
 
-# Where several threads raise at once, only one exception is collected. This many of the others may linger.
-_MAX_UNCOLLECTED = 64
+if TYPE_CHECKING:
+    from offramp.runtime.services import Services
+
+
+class Code(NamedTuple):
+    machine_code: bytes
+    entry: str
+    imports: dict[str, int]
+    result: ValueType
+    calls_host: bool = False
 
 
 class Program:
-    def __init__(self, translation: Translation, device: Accelerator | None) -> None:
-        self.result, self.captures, self.device = translation.result, translation.captures, device
-        compilation = pipeline.HostCompilation(offloads=device is not None)
-        text, (entry,), imports = compilation.entry_module(translation.function)
-        self._sites = compilation.sites
-        self.handlers, self.calls_host = Handlers(self._sites), needs_invocation(translation.function)
-        self.returns_file = holds_file(self.result)
-        self._launcher = Launcher(device)
-        for site in self._sites:
-            if isinstance(site.action, Launch) and device:
-                self._launcher.prepare(site.action)  # now, so that a CompileError comes before any effect
-        code = compilation.machine.object_code(text, cached=translation.function.options.cache)
-        self._library = llvm.Library(code, [entry], imports)
-        self.address = self._library.address(entry)
-        self._raised: dict[int, BaseException] = {}
-        self._tickets = itertools.count()
+    def __init__(
+        self, code: Code, captures: tuple[Capture, ...], device: Accelerator | None, services: Callable[[], "Services"]
+    ) -> None:
+        """A program from the disk cache gets its `services` only if it comes to need them."""
+        self.result, self.calls_host, self.captures, self.device = code.result, code.calls_host, captures, device
+        self.services = functools.cache(services)
+        self._library = llvm.Library(code.machine_code, [code.entry], code.imports)
+        self.address = self._library.address(code.entry)
 
     def captured_now(self) -> list[Any] | None:
         """What the captured names hold, if this code is still right for that."""
@@ -47,45 +37,7 @@ class Program:
         return found if all(map(Capture.allows, self.captures, found)) else None
 
     def serve(self, number: int, slots_address: int, failure_address: int) -> bool:
-        """Does what a `Callback` asks, and tells whether that went well."""
-        site = self._sites.numbered(number)
-        if events.listeners:
-            events.request.span, events.request.action = site.span, site.action
-        try:
-            if isinstance(site.action, Launch):
-                self._launcher.launch(site.action, slots_address, 8 * len(site.types))
-                return True
-            words = slots.read_words(slots_address, len(site.types))
-            if isinstance(site.action, Wait):
-                wait_for_queue(words[0])
-            elif isinstance(site.action, Transfer):
-                self._launcher.transfer(site.action, words)
-            else:
-                site.action(site.span, *slots.numbers(words, site.types))
-        except Exception as error:  # it waits here while compiled code unwinds; any other kind stops the whole call
-            ticket = next(self._tickets)
-            self._raised.pop(ticket - _MAX_UNCOLLECTED, None)
-            self._raised[ticket] = _for_the_user(error, site.span)
-            failure = as_ctypes(Failure).from_address(failure_address)
-            failure.site[0], failure.values[0] = RAISED_IN_PYTHON, ticket
-            return False
-        return True
+        return self.services().serve(number, slots_address, failure_address)
 
-    def explain_failure(
-        self, address: int, interruption: BaseException | None = None, held: dict[int, Any] | None = None
-    ) -> BaseException:
-        failure = as_ctypes(Failure).from_address(address)
-        if interruption:
-            is_placed = failure.site[0] > 0
-            return (
-                errors.at_place(interruption, self._sites.numbered(failure.site[0]).span) if is_placed else interruption
-            )
-        if failure.site[0] == RAISED_IN_PYTHON:
-            return self._raised.pop(failure.values[0], None) or RuntimeError("too many threads failed at once")
-        return errors.exception_for(self.handlers, failure.site[0], list(failure.values), held or {})
-
-
-def _for_the_user(error: BaseException, span: Span) -> BaseException:
-    if isinstance(error, KernelError):
-        return error.reason
-    return errors.at_place(error, span) if isinstance(error, CompileError | DeviceError) else error
+    def explain_failure(self, address: int, interruption: BaseException | None = None) -> BaseException:
+        return self.services().explain_failure(address, interruption)

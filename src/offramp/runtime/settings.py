@@ -6,9 +6,7 @@ import re
 from pathlib import Path
 from typing import Any, TypeVar
 
-from offramp.core.layouts import MASK_SIZE, MAX_LISTED_LEVELS, Binding, Schedule
-from offramp.devlib.pool import MAX_THREADS
-from offramp.devlib.routines import MAX_ACTIVE_LEVELS
+from offramp.core.layouts import MASK_SIZE, MAX_ACTIVE_LEVELS, MAX_LISTED_LEVELS, MAX_THREADS, Binding, Schedule
 from offramp.devlib.waiting import SPINS, YIELDS
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offramp.compiler.ir.types import INT8, Array, Scalar, Type
-from offramp.compiler.pipeline import native_address
+from offramp.compiler.units import native_address
 from offramp.devlib import arrays
 
 

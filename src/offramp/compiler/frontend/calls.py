@@ -45,13 +45,22 @@ from offramp.compiler.frontend.numpy.table import ArrayHandler, array_handler_fo
 from offramp.compiler.frontend.pointers import annotated_type
 from offramp.compiler.frontend.registry import handler_for
 from offramp.compiler.frontend.scope import Scope
-from offramp.compiler.frontend.values import NONE, Named, Static, Value, describe, is_named_tuple, scalar_type, type_of
+from offramp.compiler.frontend.values import (
+    NONE,
+    RANDOM_ADVICE,
+    Named,
+    Static,
+    Value,
+    describe,
+    is_named_tuple,
+    is_random,
+    scalar_type,
+    type_of,
+)
 from offramp.compiler.ir.values import ZERO, Expr, convert
 from offramp.core.errors import CompileError
 from offramp.core.native import Compilable, Extern
 from offramp.core.standards import Standard
-
-RANDOM_ADVICE = "use offramp.random, as in random.uniform(seed, i) or random.normal(seed, (i, step)); or pass an array"
 
 _signature = functools.lru_cache(maxsize=1024)(inspect.signature)
 
@@ -190,12 +199,6 @@ def _call_c(emit: Emitter, declaration: Callable[..., Any], arguments: tuple[Val
     ]
     returns = NONE if result is type(None) else Static(result)
     return primitives.call_c(emit, declaration.__name__, returns, operands)
-
-
-def is_random(thing: Any) -> bool:
-    """Whether it is one of Python's or NumPy's generators, a method of one, or a function that makes one."""
-    homes = (getattr(each, "__module__", None) or "" for each in (thing, type(getattr(thing, "__self__", thing))))
-    return any(home == "random" or home.startswith("numpy.random") for home in homes)
 
 
 def _unsupported(emit: Emitter, callee: Static) -> CompileError:

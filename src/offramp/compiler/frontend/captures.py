@@ -1,7 +1,7 @@
 """Globals and closure variables. Each is compiled in as a constant, and noted, so that every call can check it."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import CellType, ModuleType
 from typing import Any, NamedTuple
 
@@ -27,10 +27,10 @@ class Capture(NamedTuple):
     value: Value
 
     def allows(self, thing: Any) -> bool:
-        return _agree(_captured(thing, self.name), self.value)
+        return _agree(captured(thing, self.name), self.value)
 
 
-def _captured(thing: Any, name: str) -> Value:
+def captured(thing: Any, name: str) -> Value:
     return from_python(thing, lambda _, kind: Var(kind, name), opens_named=True)
 
 
@@ -38,6 +38,11 @@ def _agree(new: Value, old: Value) -> bool:
     if isinstance(new, tuple) and isinstance(old, tuple):
         return len(new) == len(old) and rebuilt(new, old) == old and all(map(_agree, new, old))
     return new.type == old.type if isinstance(new, Var) and isinstance(old, Var) else new == old
+
+
+def is_unchanging(module: str, thing: Any) -> bool:
+    """Whether what a module holds means the same in every call, and in every process."""
+    return module.partition(".")[0] in _UNCHANGING_PACKAGES and not hasattr(thing, "depends_on_devices")
 
 
 def fetch(holder: Any, name: str) -> Any:
@@ -52,9 +57,9 @@ def fetch(holder: Any, name: str) -> Any:
 class Captures:
     """What the functions of one compilation take from outside. A library's never change, and are not noted."""
 
-    def __init__(self, is_library: bool) -> None:
+    def __init__(self, is_library: bool, known: Iterable[Capture] = ()) -> None:
         self._is_library = is_library
-        self._noted: dict[tuple[int, str], Capture] = {}
+        self._noted: dict[tuple[int, str], Capture] = {(id(each.holder), each.name): each for each in known}
 
     @property
     def all(self) -> tuple[Capture, ...]:
@@ -78,13 +83,13 @@ class Captures:
             return from_python(fetch(thing, name)) if is_fixed else self._read(thing, name)
         if thing is sys and name in STANDARD_STREAMS:
             return Static(STANDARD_STREAMS[name])
-        if thing.__name__.partition(".")[0] in _UNCHANGING_PACKAGES:
+        if is_unchanging(thing.__name__, fetch(thing, name)):
             return from_python(fetch(thing, name))
         return self._read(vars(thing) if name in vars(thing) else thing, name)
 
     def default(self, value: Any, name: str) -> Value:
         """A parameter's default."""
-        constant = from_python(value) if self._is_library else _captured(value, name)
+        constant = from_python(value) if self._is_library else captured(value, name)
         return self._read({name: value}, name) if variables_in(constant) else constant
 
     def _read(self, holder: Any, name: str) -> Value:
@@ -92,7 +97,7 @@ class Captures:
             return from_python(fetch(holder, name), _constant_table)
         key = (id(holder), name)
         if key not in self._noted:
-            self._noted[key] = Capture(holder, name, _captured(fetch(holder, name), name))
+            self._noted[key] = Capture(holder, name, captured(fetch(holder, name), name))
         return self._noted[key].value
 
 

@@ -2,7 +2,7 @@
 
 import ast
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -49,8 +49,9 @@ class Translation(NamedTuple):
     captures: tuple[Capture, ...]
 
 
-def translate(callee: Compilable, types: tuple[ValueType, ...]) -> Translation:
-    translator = _Translator(is_library=False)
+def translate(callee: Compilable, types: tuple[ValueType, ...], known: Iterable[Capture] = ()) -> Translation:
+    """`known` are captured values to take as they were."""
+    translator = _Translator(is_library=False, known=known)
     arguments = tuple(map(fresh, types))
     instance = translator.instantiate(
         callee, tuple(type_of(map_leaves(each, _without_width)) for each in arguments), callee.options.fastmath
@@ -82,8 +83,8 @@ def library_emitter(span: Span = ir.NOWHERE) -> Emitter:
 class _Translator:
     """The instances of one compilation; or those of the library, which serve every compilation."""
 
-    def __init__(self, is_library: bool) -> None:
-        self.captures = Captures(is_library)
+    def __init__(self, is_library: bool, known: Iterable[Capture] = ()) -> None:
+        self.captures = Captures(is_library, known)
         self._is_library = is_library
         self._instances: dict[Key, Instance] = {}
         self._unfinished: dict[Key, bool] = {}  # whether a recursive call has relied on its result type so far

@@ -234,3 +234,12 @@ def holds_file(type: ValueType) -> bool:
     if isinstance(type, tuple):
         return any(map(holds_file, type))
     return (held := held_by(type)) is not None and held.is_file
+
+
+RANDOM_ADVICE = "use offramp.random, as in random.uniform(seed, i) or random.normal(seed, (i, step)); or pass an array"
+
+
+def is_random(thing: Any) -> bool:
+    """Whether it is one of Python's or NumPy's generators, a method of one, or a function that makes one."""
+    homes = (getattr(each, "__module__", None) or "" for each in (thing, type(getattr(thing, "__self__", thing))))
+    return any(home == "random" or home.startswith("numpy.random") for home in homes)

@@ -12,6 +12,8 @@ from typing import Any, ClassVar, NamedTuple
 from offramp.compiler.ir.values import FALSE, ONE, Expr, Var
 from offramp.core.errors import Span
 from offramp.core.layouts import Schedule
+from offramp.core.mapping import Motion as Motion
+from offramp.core.mapping import Movement as Movement
 from offramp.core.native import Options
 from offramp.core.requests import Request
 
@@ -439,21 +441,6 @@ class Sharing(Statement):
     BODIES = ("body",)
 
 
-class Motion(NamedTuple):
-    """How one array is mapped."""
-
-    name: str
-    copy_in: bool
-    copy_out: bool
-    always: bool = False  # it is copied even if it is present, or stays so
-    present: bool = False  # it is an error if it is not
-    delete: bool = False  # whatever other uses it has
-    implicit: bool = False  # no clause names it, so any part of it that is present will do
-    dynamic: bool = False  # it undoes only what was entered to outlast its statement, and never a region's mapping
-    zeroed: bool = False  # a new copy starts as zeros
-    uncounted: bool = False  # it is used if it is present, and is otherwise left alone
-
-
 @dataclass(eq=False, repr=False)
 class Data(Statement):
     """Keeps arrays on a device while the body runs on the host. Only `sections`, views of them, are copied."""
@@ -510,12 +497,6 @@ class Queued(Statement):
     awaited: tuple[Expr, ...] = ()
     READS = ("queue", "awaited")
     BODIES = ("body",)
-
-
-class Movement(enum.Enum):
-    ENTER = enum.auto()
-    EXIT = enum.auto()
-    UPDATE = enum.auto()
 
 
 @dataclass(eq=False, repr=False)

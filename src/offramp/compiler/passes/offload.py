@@ -19,9 +19,8 @@ from offramp.compiler.passes.kernels import Kernel, kernels_of
 from offramp.compiler.passes.nesting import for_one_grid, without_offloading
 from offramp.compiler.passes.remarks import Remarks
 from offramp.core.errors import DeviceError
+from offramp.core.mapping import CURRENT_DEVICE, HOST
 from offramp.core.requests import Request
-
-HOST, CURRENT_DEVICE = -1, -(2**63)
 
 
 class Transfer(NamedTuple):

@@ -6,7 +6,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from offramp.compiler.pipeline import native_address
+from offramp.compiler.units import native_address
 from offramp.core.native import Address, Pointer, native
 from offramp.core.primitives import function_address
 from offramp.vgpu.engine.access import access

@@ -1,0 +1,72 @@
+"""The library is compiled in units, one for each function that compiled code calls, and kept for the process.
+
+Where the disk cache has them, the rest of the compiler is not even imported.
+"""
+
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from offramp.core import cache, llvm
+
+if TYPE_CHECKING:
+    from offramp.compiler.codegen.module import ModuleText
+
+_ENTRY = "entry"
+
+# Compilations share the library's instances and units, so they take turns.
+lock = threading.RLock()
+_loaded: dict[Hashable, llvm.Library] = {}
+
+
+@functools.cache
+def fingerprint() -> str:
+    """Changes with the compiler or the library. Like Python's own cache, it goes by files' sizes and times."""
+    tree = os.walk(os.path.dirname(os.path.dirname(__file__)))
+    files = sorted(os.path.join(folder, name) for folder, _, names in tree for name in names if name.endswith(".py"))
+    stamps = " ".join(f"{status.st_size} {status.st_mtime_ns}" for status in map(os.stat, files))
+    return f"{cache.digest(stamps)} {np.__version__} {sys.version} {llvm.VERSION} {llvm.host()}"
+
+
+def address(name: str, module: Callable[[], "ModuleText"], source: Hashable) -> int:
+    """Of the unit that `module` gives for `source`."""
+
+    def make() -> bytes:
+        text, (entry,), _ = module()
+        return llvm.host().object_code(text.replace(f"@{entry}(", f"@{_ENTRY}("))
+
+    # A name with an address in it may mean something else later.
+    is_lasting = name.startswith("offramp.") and " at 0x" not in name
+    with lock:
+        if (key := name if is_lasting else (name, source)) not in _loaded:
+            _loaded[key] = llvm.Library(cache.cached(_key(name), make) if is_lasting else make(), [_ENTRY])
+        return _loaded[key].address(_ENTRY)
+
+
+def stored_address(name: str) -> int | None:
+    """Of a unit, if it need not be compiled."""
+    with lock:
+        if name not in _loaded and (code := cache.read(_key(name))):
+            _loaded[name] = llvm.Library(code, [_ENTRY])
+        return _loaded[name].address(_ENTRY) if name in _loaded else None
+
+
+@functools.cache
+def native_address(function: Callable[..., Any]) -> int:
+    """The address of a library function as a C function, whose signature its annotations give."""
+
+    def module() -> "ModuleText":
+        from offramp.compiler.pipeline import native_module
+
+        return native_module(function)
+
+    return address(f"{function.__module__}.{function.__qualname__}", module, function)
+
+
+def _key(name: str) -> str:
+    return f"{fingerprint()} {name}"
