@@ -8,7 +8,7 @@ from typing import Any
 
 from offramp.api import arrays
 from offramp.api.hosted import host
-from offramp.api.routines import built_in
+from offramp.api.routines import answered_by, built_in
 from offramp.compiler.frontend import conversions, requests
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.registry import implements
@@ -67,7 +67,6 @@ def acc_get_device_num(device_type: int = acc_device_current) -> int:
 
 
 def _by_type(routine: Callable[[int], int], emit: Emitter, device_type: Value | None = None) -> Value:
-    """Compiled code has the answers built in, since it is compiled for one device."""
     asked = conversions.integer(emit, device_type or Const(acc_device_current), "a device type")
     answer: Expr = Const(routine(acc_device_none))
     for each in (acc_device_current, acc_device_default, acc_device_host, *_GPUS):
@@ -76,7 +75,7 @@ def _by_type(routine: Callable[[int], int], emit: Emitter, device_type: Value | 
 
 
 for _routine in (acc_get_num_devices, acc_get_device_num):
-    implements(_routine)(functools.partial(_by_type, _routine))
+    answered_by(_routine)(functools.partial(_by_type, _routine))
 
 
 def acc_set_device_num(device_num: int, device_type: int = acc_device_current) -> None:

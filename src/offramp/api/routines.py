@@ -11,7 +11,7 @@ import numpy as np
 
 from offramp.api.arrays import is_present
 from offramp.compiler.frontend.emitter import Emitter
-from offramp.compiler.frontend.registry import implements
+from offramp.compiler.frontend.registry import Handler, implements
 from offramp.compiler.frontend.values import NONE, Value, from_python
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.values import Const
@@ -43,10 +43,15 @@ def _compiled_from(module: ModuleType) -> Callable[[F], F]:
     return mark
 
 
+def answered_by(*routines: Callable[..., Any]) -> Callable[[Handler], Handler]:
+    """Compiled code has their answers built in, since it is compiled for one device and the others that are present."""
+    for routine in routines:
+        vars(routine)["depends_on_devices"] = True
+    return implements(*routines)
+
+
 def built_in(routine: F) -> F:
-    """Compiled code has the answer built in, since it is compiled for one device."""
-    implements(routine)(lambda emit: from_python(routine()))
-    vars(routine)["depends_on_devices"] = True
+    answered_by(routine)(lambda emit: from_python(routine()))
     return routine
 
 
@@ -176,7 +181,7 @@ def omp_get_device_num() -> int:
     return omp_get_initial_device()
 
 
-@implements(omp_get_device_num)
+@answered_by(omp_get_device_num)
 def _device_num(emit: Emitter) -> Value:
     return emit.call(routines.get_device_num, Const(omp_get_default_device()), Const(omp_get_initial_device()))
 

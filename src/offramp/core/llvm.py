@@ -140,8 +140,9 @@ def _initialize() -> None:
 @functools.cache
 def _target_machine(machine: Machine) -> Any:
     _initialize()
+    opt = min(machine.opt, 1) if machine.is_brief else machine.opt
     return binding.Target.from_triple(machine.triple).create_target_machine(
-        machine.cpu, machine.features, machine.opt, reloc="pic", codemodel="default"
+        machine.cpu, machine.features, opt, reloc="pic", codemodel="default"
     )
 
 
