@@ -88,9 +88,15 @@ def needs_present(a, b, which):
 
 
 @pytest.mark.parametrize("which", range(3))
-def test_missing_data_is_named(which):
-    with offramp.device("vgpu"), pytest.raises(DeviceError, match="'a' must be present"):
-        needs_present(np.zeros(4), np.zeros(4), which)
+def test_data_that_must_be_present(which, device):
+    a, b = np.zeros(4), offramp.to_device(np.ones(4))
+    if device != "cpu":
+        with pytest.raises(DeviceError, match="'a' must be present"):
+            needs_present(a, b, which)
+    acc_copyin(a)
+    needs_present(a, b, which)
+    acc_copyout(a)
+    assert a.sum() == (1, 0, 4)[which]
 
 
 @jit
@@ -107,7 +113,7 @@ def pipeline(a, b, c, d):
                 c[low : low + 50] = 2 * b[low : low + 50]
         acc("wait(queues: 0) async(1)")
         acc_wait_async(1, 5)
-        with acc("parallel loop async(6) wait(5)"):
+        with acc("parallel loop async(6) wait(5) wait(0, 1)"):
             for i in range(100):
                 d[i] = c[99 - i]
         acc("update self(d) async")
@@ -192,3 +198,15 @@ def test_the_environment_chooses_the_device():
     environment = os.environ | {"OFFRAMP_DEVICE": "vgpu", "PYTHONPATH": os.pathsep.join(sys.path)}
     result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)
     assert result.stdout.split() == ["cpu", "vgpu:sm_90", "vgpu:sm_90", "DeviceError", "ValueError"]
+
+
+def test_an_overlapping_statement_on_a_device_array():
+    @jit
+    def shift(a):
+        with acc("kernels present(a)"):
+            a[1:] = a[:-1]
+
+    with offramp.device("vgpu"):
+        a = offramp.to_device(np.arange(4))
+        shift(a)
+    assert list(a.numpy()) == [0, 0, 1, 2]

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+import random_loops
 from support import check, define
 
 import offramp
@@ -76,7 +77,7 @@ def test_array_statements(device):
 @jit
 def directed(a, k, counts):
     total = 0.0
-    with acc("kernels loop gang(4) worker(2) reduction(+: total)"):
+    with acc("kernels loop gang(4, static: 2) worker(2) reduction(+: total)"):
         for i in range(len(a)):
             with acc("loop independent vector(length: 33)"):
                 for j in range(a.shape[1]):
@@ -85,6 +86,9 @@ def directed(a, k, counts):
     with acc("parallel loop auto"):
         for j in range(1, a.shape[1]):
             a[0, j] += a[0, j - 1]
+    with acc("parallel loop auto"):
+        for j in range(a.shape[1]):
+            total += a[0, j]
     with acc("kernels loop"):
         for j in range(len(k)):
             with acc("atomic"):
@@ -148,3 +152,8 @@ def test_temporaries_stay_on_the_device():
         arrays(u, v, 3)
     assert sum(line.bytes_to_device for line in seen.lines) == u.nbytes + v.nbytes
     assert sum(line.bytes_from_device for line in seen.lines) == u.nbytes + v.nbytes + u[0].nbytes
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_generated_loops(seed):
+    random_loops.compare(seed, ["cpu", "vgpu"])

@@ -225,3 +225,15 @@ def test_an_error_at_any_level_reaches_the_caller(device):
         with pytest.raises(IndexError, match=f"index {index} "):
             gather(out, a, np.array([0, 1, 2, start, 4, 5, 6, 7, 8]))
     check(gather, out, a, np.arange(9))
+
+
+@jit
+def running_sum(a):
+    acc("routine worker")
+    with acc("loop auto"):
+        for i in range(1, len(a)):
+            a[i] += a[i - 1]
+
+
+def test_a_routine_called_from_the_host_runs_in_order():
+    check(running_sum, GRID[0])

@@ -72,6 +72,8 @@ CASES = [
     ("acc('cache(nothing[0])')", "nothing", "no variable 'nothing'"),
     # Sharing
     (loop("parallel loop", "s += a[i]"), "s", "'reduction(+: s)' if it is a sum or the like, 'copy(s)'"),
+    (block("parallel num_gangs(4) copy(s)", "s += 1"), "s", "several threads update it at once"),
+    (loop("parallel loop reduction(+: s)", "s += 1; a[i] = s"), "a[i] = s", "use 'seq'"),
     (block("serial", "s = a[0]"), "s", "'copy(s)' to bring its new value back"),
     (loop("parallel loop copy(s)", "s += a[i]"), "s", "add 'reduction(+: s)'; or use 'atomic'"),
     (loop("kernels loop independent", "s = a[i]"), "s", "depends on the iteration"),

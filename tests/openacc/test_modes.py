@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 import pytest
-from support import assemble
+from support import assemble, check
 
 import offramp
-from offramp import acc, jit, omp_get_ancestor_thread_num, omp_get_team_num, omp_get_thread_num, vgpu
+from offramp import acc, gpu, jit, omp_get_ancestor_thread_num, omp_get_team_num, omp_get_thread_num, vgpu
 
 WORKER_TURNS, LANE_TURNS = 33, 70
 SIZES = [(1, 1, 1), (3, 5, 7), (2, 32, 32), (2, 99, 1), (2, 3, 33), (1, 99, 64), (2, 1, 1024), (1, 2**40, 2**40)]
@@ -115,6 +115,31 @@ def test_the_number_of_gangs(device):
     assert list(out) == [6, 15]
     with pytest.raises(ValueError, match="num_gangs must be positive, not 0"):
         count_gangs(0, out)
+
+
+@jit
+def by_gang(x, out, bins, lanes):
+    own = np.zeros_like(bins)
+    with acc("parallel num_gangs(3) firstprivate(own)"):
+        part = 0
+        with acc("loop gang"):
+            for i in range(len(x)):
+                own[x[i, 0]] += 1
+                with acc("loop vector reduction(+: part)"):
+                    for j in range(x.shape[1]):
+                        part += x[i, j]
+        with acc("atomic"):
+            out[0] += part
+        with acc("loop worker"):
+            for k in range(len(bins)):
+                with acc("atomic"):
+                    bins[k] += own[k]
+                with acc("atomic"):
+                    lanes[0] += gpu.lane_id()
+
+
+def test_what_each_gang_sets_is_its_own(device):
+    check(by_gang, np.arange(440).reshape(11, 40) % 7, np.zeros(1, int), np.zeros(7, int), np.zeros(1, int))
 
 
 def test_too_many_gangs_are_clamped():

@@ -225,7 +225,8 @@ class PresentTable:
             raise DeviceError(
                 f"only a part of '{motion.name}' is on the device: map the same section, or the whole first"
             )
-        if not copy and mapping.array.type.resident:
+        # A scratch array takes the type of the one that it stands in for, but it is the host's.
+        if not copy and mapping.array.type.resident and not mapping.array.is_ours:
             raise DeviceError(f"'{motion.name}' is on another device: use that one, or move it with to_device")
         if not copy and motion.present:
             raise DeviceError(

@@ -82,6 +82,11 @@ class View(NamedTuple):
         memory = np.empty(high - low, np.uint8)
         return memory, self._replace(data=memory.ctypes.data + self.data - low)
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether compiled code allocated it."""
+        return self.owner != 0 and not self.owner & 1
+
     def hold(self) -> object:
         """Something that keeps the array's memory alive."""
         return ctypes.cast(self.owner - 1, ctypes.py_object).value if self.owner & 1 else _Reference(self.owner)

@@ -64,7 +64,7 @@ _CLAUSES = dict(
         _sections("create", "zero"),
         _sections("host"),
         _sections("deviceptr", note="As `present`, for arrays from `to_device`."),
-        _optional("gang", "num: 64", "num dim static", "One argument at most."),
+        _optional("gang", "num: 64", "num dim static"),
         _optional("worker", "num: 4", "num"),
         _optional("vector", "length: 128", "length"),
         _optional("self", "n < 1000"),

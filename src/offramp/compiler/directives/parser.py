@@ -29,12 +29,19 @@ def parse(standard: Standard, text: str) -> Directive:
         raise DirectiveError(f"this directive is longer than {MAX_LENGTH} characters", "", "shorten it")
     table, words = TABLES[standard], list(_words(text))
     constructs, own_text = _take_constructs(standard, words)
-    clauses = [_clause(table, constructs, *word) for word in words]
+    clauses = [_clause(table, constructs, *word) for word in _one_argument_each(words)]
     if opening := table.constructs[constructs[-1]].opens_with:
         clauses.insert(0, _read_clause(table.clauses[opening], constructs, opening, own_text))
     directive = Directive(standard, constructs, _for_our_device(clauses), (own_text or "").strip())
     _check_clauses_agree(table, directive)
     return directive
+
+
+def _one_argument_each(words: list[Word]) -> Iterator[Word]:
+    """`gang(num: 8, static: 2)` is read as two clauses."""
+    for name, text in words:
+        parts = re.split(r",(?=\s*\w+\s*:)", text) if name == "gang" and text else [text]
+        yield from ((name, part) for part in parts)
 
 
 def _for_our_device(clauses: list[Clause]) -> tuple[Clause, ...]:
@@ -217,8 +224,8 @@ def _check_clauses_agree(table: Table, directive: Directive) -> None:
     sharing: dict[str, str] = {}
     for clause in directive.clauses:
         name = clause.name
-        key = (name, clause.modifier if name == "if" else clause.keyword if name == "defaultmap" else "")
-        if table.clauses[name].takes not in (Takes.VARIABLES, Takes.SECTIONS) and key in seen:
+        key = (name, clause.modifier if name in ("if", "gang") else clause.keyword if name == "defaultmap" else "")
+        if table.clauses[name].takes not in (Takes.VARIABLES, Takes.SECTIONS) and name != "wait" and key in seen:
             raise DirectiveError(f"'{name}' is given twice", name, "keep one")
         seen.add(key)
         for variable in map(variable_of, clause.arguments if name in _SHARING_CLAUSES else ()):

@@ -124,6 +124,7 @@ class Partitioner:
             independent,
             loop.accumulators,
             max_lanes=loop.max_lanes,
+            span=loop.span,
         )
         if len(counts) == 1:
             emit.emit(replace(inner, start=starts[0] + begin, stop=starts[0] + end))

@@ -40,7 +40,9 @@ def lower_compute(construct: Construct) -> None:
     if default == "none":
         _require_clauses(construct, in_loops)
     if kind != "kernels":  # which copies its scalars back
-        sharing.refuse_unclaimed_results(construct, _outliving(construct) - in_loops, "copy({})")
+        left_to_us = [node for node, loop in (*loops, (construct.node, directive)) if loop.named("auto")]
+        unclaimed = _outliving(construct) - in_loops - scope.rebound_names(*left_to_us)
+        sharing.refuse_unclaimed_results(construct, unclaimed, "copy({})")
     region = ir.Compute(
         [],
         *transfers.maps(construct),
@@ -120,7 +122,12 @@ def _lower(
 ) -> None:
     scope, emit = construct.scope, construct.emit
     rebound = scope.rebound_names(construct.node)
-    placement = scope.placement._replace(compute=construct.directive.constructs[0], reduced=reduced)
+    # Gangs may come to share these, so each must stay in one place.
+    crossing = (sharing.names_read_first(construct) & rebound | _outliving(construct)) - own.private - own.copied
+    has_gangs = region.style is ir.Style.AS_CLAIMED and not construct.directive.has("loop")
+    pinned = [*crossing, *reductions.scalar_totals(construct, own)] if has_gangs else []
+    of_gang = rebound - crossing if has_gangs and region.gangs is not None else frozenset()
+    placement = scope.placement._replace(compute=construct.directive.constructs[0], reduced=reduced, of_gang=of_gang)
 
     def lower_pinned(_: Places) -> None:
         with (
@@ -135,10 +142,6 @@ def _lower(
             reductions.finish(construct, partials, ir.Level.TEAM)
         emit.emit(replace(region, body=body))
 
-    # Gangs may come to share these, so each must stay in one place.
-    crossing = (sharing.names_read_first(construct) & rebound | _outliving(construct)) - own.private - own.copied
-    has_gangs = region.style is ir.Style.AS_CLAIMED and not construct.directive.has("loop")
-    pinned = [*crossing, *reductions.scalar_totals(construct, own)] if has_gangs else []
     environment.with_pinned(scope, (construct.node, "gangs"), set(pinned), lower_pinned)
 
 

@@ -91,15 +91,17 @@ class Construct:
         return expressions.lower(self.scope, arguments[0]) if arguments else None
 
     def values(self, clause: str) -> tuple[Value, ...]:
-        """Of a clause that may list several."""
-        given = self.value(clause)
-        return given if isinstance(given, tuple) else () if given is None else (given,)
+        """Of clauses that may list several."""
+        given = (
+            expressions.lower(self.scope, each) for found in self.directive.named(clause) for each in found.arguments
+        )
+        return tuple(item for value in given for item in (value if isinstance(value, tuple) else (value,)))
 
     def integers(self, clause: str) -> tuple[Expr, ...]:
         return tuple(self.as_integer(clause, value) for value in self.values(clause))
 
     def as_integer(self, clause: str, value: Value) -> Expr:
-        with self.scope.at(self.directive.named(clause)[0].expressions[-1]):
+        with self.scope.at(next(each for each in self.directive.named(clause) if each.expressions).expressions[-1]):
             return self.emit.snapshot(conversions.integer(self.emit, value, f"the argument of '{clause}'"))
 
     def integer(self, clause: str) -> Expr | None:

@@ -26,13 +26,13 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import Scalar
-from offramp.compiler.ir.values import Expr, Var
+from offramp.compiler.ir.values import ONE, Const, Expr, Var
 
 LEVELS = {"gang": Level.TEAM, "worker": Level.THREAD, "vector": Level.LANE}
 
 
 def _levels(clauses: tuple[Clause, ...]) -> Level:
-    return Level(sum(LEVELS[clause.name].value for clause in clauses if clause.name in LEVELS))
+    return Level(sum({LEVELS[clause.name].value for clause in clauses if clause.name in LEVELS}))
 
 
 def _allowed_levels(scope: Scope) -> Level:
@@ -81,7 +81,10 @@ def _reductions(construct: Construct) -> dict[str, str]:
     )
     inherited = {name: how for name, how in scope.placement.reduced.items() if name in used and name not in own}
     inner = [pair for pair in directives_in(scope, construct.node) if pair[1].has("loop")]
-    return inherited | implied_reductions(construct, inner) | directive.variables("reduction")
+    implied = implied_reductions(construct, inner)
+    if _levels(directive.clauses) == Level.TEAM:
+        implied = {name: how for name, how in implied.items() if name not in scope.placement.of_gang}
+    return inherited | implied | directive.variables("reduction")
 
 
 def _may_be_divided(construct: Construct, loop: ast.For) -> bool:
@@ -153,7 +156,6 @@ class _ProposalLowering(RegionLowering):
         given = self.given
         for name, operator in self.totals.items():
             reductions.check_operator(self.emit, name, operator, self.scope.read(name))
-        gangs, chunk = _gang_arguments(given)
         yield ir.Proposal(
             Level.THREAD,
             [],
@@ -163,8 +165,8 @@ class _ProposalLowering(RegionLowering):
             lanes=given.positive("vector"),
             asked=_levels(given.directive.clauses),
             allowed=_allowed_levels(self.scope),
-            gangs=gangs,
-            team_chunk=chunk,
+            gangs=_gang_argument(given, "", "num"),
+            team_chunk=_gang_argument(given, "static"),
             gang_dimension=_gang_dimension(given),
             is_claimed=self.is_claimed,
         )
@@ -198,18 +200,15 @@ def _is_star(argument: ast.expr) -> bool:
     return isinstance(argument, ast.Constant) and argument.value is ...
 
 
-def _gang_arguments(construct: Construct) -> tuple[Expr | None, Expr | None]:
-    """How many gangs, and how many iterations each takes at a time."""
+def _gang_argument(construct: Construct, *modifiers: str) -> Expr | None:
     for clause in construct.directive.named("gang"):
-        if clause.arguments and clause.modifier != "dim" and not _is_star(clause.arguments[0]):
-            size = construct.positive("gang")
-            return (None, size) if clause.modifier == "static" else (size, None)
-    return None, None
+        if clause.arguments and clause.modifier in modifiers and not _is_star(clause.arguments[0]):
+            return construct.as_positive("gang", expressions.lower(construct.scope, clause.arguments[0]))
+    return None
 
 
 def _gang_dimension(construct: Construct) -> int:
-    if not any(clause.modifier == "dim" for clause in construct.directive.named("gang")):
-        return 1
-    if (dimension := construct.constant("gang")) > 3:
-        raise construct.error("gang", "gangs have three dimensions at most", "write dim: 1, 2 or 3")
-    return dimension
+    dimension = _gang_argument(construct, "dim") or ONE
+    if not isinstance(dimension, Const) or dimension.value > 3:
+        raise construct.error("gang", "a dimension of gangs is a constant from 1 to 3", "write dim: 2, say")
+    return int(dimension.value)

@@ -11,9 +11,8 @@ from offramp.core.standards import EVERY_QUEUE
 
 def _request(construct: Construct) -> ir.Queued:
     queue = (construct.integer("async") or Const(EVERY_QUEUE)) if construct.has_clause("async") else None
-    waits = construct.has_clause("wait") or construct.directive.has("wait")
-    awaited = construct.integers("wait") or (Const(EVERY_QUEUE),) * waits
-    return ir.Queued([], queue, awaited)
+    waits_for_all = any(not clause.arguments for clause in construct.directive.named("wait"))
+    return ir.Queued([], queue, construct.integers("wait") + (Const(EVERY_QUEUE),) * waits_for_all)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from offramp.compiler.ir.build import OPERATORS, combine, identity
 from offramp.compiler.ir.types import Array, Scalar
 from offramp.compiler.ir.values import FALSE, Expr, Var, constant, select
 from offramp.core.errors import CompileError
+from offramp.core.standards import omp
 from offramp.devlib import arrays
 
 
@@ -62,7 +63,9 @@ def _refuse_running_totals(construct: Construct, names: Names) -> None:
                 used := read_names(statement) & names
             ):
                 cause = f"'{min(used)}' is under reduction, so here it is only some part of the running total"
-                fix = f"use 'reduction(inscan, +: {min(used)})' with 'scan', or 'atomic capture' and no reduction"
+                scan = f"'reduction(inscan, +: {min(used)})' with 'scan'"
+                in_order = scan if construct.directive.standard == omp else "'seq'"
+                fix = f"use {in_order}, or 'atomic capture' and no reduction"
                 raise CompileError(cause, construct.scope.span(statement), fix)
 
 

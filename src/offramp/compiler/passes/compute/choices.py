@@ -72,16 +72,23 @@ def choose(proposal: ir.Proposal, free: Level) -> Level:
     return Level.TEAM if Level.TEAM in usable and needed else usable
 
 
+def ragged_loops(loop: ir.Spread) -> set[ir.Statement]:
+    """The inner loops whose lengths are data, as a sparse matrix's rows are. Those are often too short for lanes."""
+    trace = Trace(loop.body, loop.counters)
+    inner = (step for step in trace.steps if isinstance(step.traced, ir.Spread))
+    return {step.original for step in inner if trace.origins.keys() & ranges(step.traced)[-1].stop.variables}
+
+
 def _inner_loop_suits_lanes(loop: ir.Spread) -> bool:
-    """Neighbouring lanes should use neighbouring elements. Rows whose lengths are data are often too short for that."""
+    """Neighbouring lanes should use neighbouring elements."""
     trace = Trace(loop.body, loop.counters)
     found = [in_base_array(access, trace) for access in accesses(trace)]
-    traced = {step.original: step.traced for step in trace.steps}
+    traced, ragged = {step.original: step.traced for step in trace.steps}, ragged_loops(loop)
     for inner in walk.find(loop.body, ir.Proposal):
         if not inner.body or inner.trusted:
             continue
         nested = traced[loop_of(inner)]
-        if is_short(nested) or not trace.origins.keys().isdisjoint(ranges(nested)[-1].stop.variables):
+        if is_short(nested) or loop_of(inner) in ragged:
             continue
         counter = ranges(nested)[-1].counter
         own = [access for access in found if any(each.counter is counter for each in access.step.loops)]

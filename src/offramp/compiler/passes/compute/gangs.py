@@ -57,10 +57,17 @@ def with_gangs(region: ir.Compute, live_after: Live, remarks: Remarks) -> ir.Com
     outside = [statement for statement in walk.statements(region.body) if statement not in inside]
     own = _own_arrays(region.body, outside)
     scratch = {loop: tuple(array for array in footprint([loop]).written if array in own) for loop in loops}
-    is_observed = region.gangs is not None and any(map(_shows_each_gang, outside))
+    given = set(inputs(region.body))
+    is_observed = region.gangs is not None and (
+        any(map(_shows_each_gang, outside)) or _updates_any(region.body, outside, given & live_after)
+    )
     if not (is_observed or any(scratch.values())):
         return region
-    results = _results(loops, region.body)
+    for loop in loops if is_observed else ():
+        scratch[loop] += tuple(
+            each for each in loop.shared if loop.asked == Level.TEAM and each not in given | live_after
+        )
+    results = _results(scratch, region.body)
     premature = [part for part in outside if not results.keys().isdisjoint([*walk.uses(part), *walk.targets(part)])]
     count = region.gangs
     if is_observed and premature and count != ONE:
@@ -100,10 +107,20 @@ def _shows_each_gang(statement: ir.Statement) -> bool:
     return is_gangs_reduction or isinstance(statement, ir.Atomic | ir.Callback) or asks_who_runs_it(statement)
 
 
-def _results(loops: list[ir.Proposal], body: ir.Body) -> dict[Var, str]:
+def _updates_any(body: ir.Body, outside: list[ir.Statement], shared: set[Var]) -> bool:
+    """Whether each gang would update one of these scalars, which the check for races is then to refuse."""
+    reduced = set(walk.statements(walk.find(body, ir.Proposal)))
+    return any(
+        isinstance(part, ir.Assign) and part.target in shared and part.target in part.value.variables
+        for part in outside
+        if part not in reduced
+    )
+
+
+def _results(loops: dict[ir.Proposal, tuple[Var, ...]], body: ir.Body) -> dict[Var, str]:
     """The scalars that all gangs contribute to in these loops, with the operator of each that is reduced."""
     partials = {part.partial for part in body if isinstance(part, ir.Reduce)}
-    found = {variable: "" for loop in loops for variable in loop.shared}
+    found = {variable: "" for loop, own in loops.items() for variable in loop.shared if variable not in own}
     for loop in loops:
         for variable, operator in loop_of(loop).accumulators:
             if found.setdefault(variable, operator) != operator:
@@ -130,13 +147,14 @@ def _is_one_gang_loop(body: ir.Body, loops: list[ir.Proposal], own: set[Var]) ->
 
 
 def _prepared(body: ir.Body, scratch: dict[ir.Proposal, tuple[Var, ...]]) -> ir.Body:
-    """Gang loops learn which arrays are their gang's own. Other loops are kept from the gangs."""
+    """Gang loops learn which arrays and scalars are their gang's own. Other loops are kept from the gangs."""
     result: ir.Body = []
     for statement in body:
         if isinstance(statement, ir.Proposal) and statement in scratch:
             if scratch[statement] and statement.asked in (ir.NO_LEVELS, Level.TEAM):
-                trusted = (*statement.trusted, *scratch[statement])
-                statement = replace(with_loop(statement, replace(loop_of(statement), claimed=False)), trusted=trusted)
+                own, loop = scratch[statement], replace(loop_of(statement), claimed=False)
+                shared = tuple(variable for variable in statement.shared if variable not in own)
+                statement = replace(with_loop(statement, loop), trusted=(*statement.trusted, *own), shared=shared)
             result.append(statement)
             continue
         statement = walk.map_bodies(statement, lambda inner: _prepared(inner, scratch))

@@ -15,7 +15,7 @@ from offramp.compiler.ir.build import Builder, trip_count
 from offramp.compiler.ir.nodes import NO_LEVELS, Level
 from offramp.compiler.ir.types import INT
 from offramp.compiler.ir.values import ONE, ZERO, Const, Expr, Var, op, select, shape
-from offramp.compiler.passes.compute.choices import choose, collapsed, is_short
+from offramp.compiler.passes.compute.choices import choose, collapsed, is_short, ragged_loops
 from offramp.compiler.passes.compute.discovery import dissolved, loop_of, with_loop
 from offramp.compiler.passes.compute.gangs import asks_who_runs_it, reducing
 from offramp.compiler.passes.compute.rules import names_of
@@ -80,9 +80,17 @@ class _Placer:
 
 
 class _ForCpu(_Placer):
+    def __init__(self, region: ir.Compute, remarks: Remarks) -> None:
+        super().__init__(region, remarks)
+        self._ragged: set[ir.Statement] = set()
+
     def place(self, proposal: ir.Proposal, free: Level) -> ir.Body:
+        if not free and (loop := loop_of(proposal)) in self._ragged:
+            plain = with_loop(proposal, replace(loop, accumulators=()))
+            return dissolved(self._with_inner_loops(plain, free))
         # An inner loop stays whole, so that the vectoriser has its choice.
         proposal = collapsed(proposal, keeps_levels=False) if free else proposal
+        self._ragged |= ragged_loops(loop_of(proposal))
         levels = choose(proposal, free) & (Level.TEAM if self.has_gangs else free)
         proposal = self._with_inner_loops(proposal, NO_LEVELS if levels else free)
         if not levels:
@@ -130,7 +138,8 @@ class _ForGpu(_Placer):
         body, shared = self._divided(proposal, levels & Level.TEAM | threads, teams | threads)
         count, gangs = self._threads(proposal, levels), self._gangs(proposal)
         lanes = None
-        if asked:
+        # Only an intrinsic could tell that a worker with no vector loop is one lane, and not a warp.
+        if asked or (Level.THREAD in levels and Level.LANE not in levels and _uses_intrinsics(body)):
             known = (each for each in asked if isinstance(each, Const))
             workers, lanes, count = _shape(proposal.count or self.region.workers, next(known, self.region.lanes))
             gangs = gangs or (None if walk.contains(body, ir.Privatize) else _enough_gangs(proposal, workers))
@@ -145,6 +154,10 @@ class _ForGpu(_Placer):
             return _clamped(_clamped(workers) * _clamped(lanes or Const(WARP_SIZE)))
         count = workers or lanes
         return count and _clamped(count)
+
+
+def _uses_intrinsics(body: ir.Body) -> bool:
+    return not sets_locks(body) and any(part.name == "ptx" for part in walk.find(body, ir.Intrinsic))
 
 
 def _clamped(count: Expr) -> Expr:

@@ -30,15 +30,12 @@ def place_loops(function: ir.Function, offloads: bool, remarks: Remarks) -> ir.B
             return on_device
         return [ir.If(region.condition, on_device, walk.rename(levels.for_cpu(region, remarks), {}), span=region.span)]
 
-    body = _each_region(function, place)
-    if walk.contains(body, ir.Proposal):  # a routine that no compute construct calls
-        body = discovery.in_order(body)
-    return queues.lower_queues(replace(function, body=body), offloads)
+    return queues.lower_queues(replace(function, body=_each_region(function, place)), offloads)
 
 
 def _each_region(function: ir.Function, change: Callable[[ir.Compute, Live], ir.Body]) -> ir.Body:
-    """`change` is also told what is live after the region."""
-    if not walk.contains(function.body, ir.Compute):
+    """`change` is also told what is live after the region. A routine that no region calls runs in order."""
+    if not walk.contains(function.body, ir.Compute, ir.Proposal):
         return function.body
     liveness = Liveness(function.body, frozenset(function.results))
 
@@ -47,6 +44,8 @@ def _each_region(function: ir.Function, change: Callable[[ir.Compute, Live], ir.
         for statement in body:
             if isinstance(statement, ir.Compute):
                 result += change(statement, liveness.after[statement])
+            elif isinstance(statement, ir.Proposal):
+                result += discovery.in_order([statement])
             else:
                 result.append(walk.map_bodies(statement, changed))
         return result
