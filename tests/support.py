@@ -71,7 +71,9 @@ def assert_same(result, expected, rtol=0.0, types=True):
             assert type(result) is type(expected), f"{result!r} != {expected!r}"
             assert np.asarray(result).dtype == np.asarray(expected).dtype
         assert np.shape(result) == np.shape(expected)
-        if rtol:
+        if np.asarray(expected).dtype.names:
+            np.testing.assert_array_equal(result, expected)
+        elif rtol:
             np.testing.assert_allclose(result, expected, rtol=rtol)
         else:
             np.testing.assert_array_equal(result, expected)

@@ -47,8 +47,10 @@ def type_of_argument(argument: Any, name: str, place: Span) -> ValueType:
 def _width(array: Any) -> int:
     """`devlib.calls` works it out in the same way."""
     width, step = 0, array.itemsize
-    for size, stride in zip(array.shape[:0:-1][:2], array.strides[::-1], strict=False):
-        if not (1 < size <= MAX_WIDTH and stride == step and array.shape[0] >= MANY_ROWS):
+    for axis in range(array.ndim - 1, 0, -1)[:2]:
+        size = array.shape[axis]
+        is_dense = array.strides[axis - 1 : axis + 1] == (step * size, step)
+        if not (1 < size <= MAX_WIDTH and is_dense and array.shape[0] >= MANY_ROWS):
             break
         width, step = 10 * width + size, step * size
     return width

@@ -274,7 +274,8 @@ def _width(array: NumpyArray, step: int) -> int:
     width = 0
     for axis in range(array.ndim - 1, max(array.ndim - 3, 0), -1):
         size = array.shape[axis]
-        if not (1 < size <= MAX_WIDTH and array.strides[axis] == step and array.shape[0] >= MANY_ROWS):
+        is_dense = array.strides[axis] == step and array.strides[axis - 1] == step * size
+        if not (1 < size <= MAX_WIDTH and is_dense and array.shape[0] >= MANY_ROWS):
             break
         width, step = 10 * width + size, step * size
     return width

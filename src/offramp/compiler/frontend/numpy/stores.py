@@ -4,6 +4,7 @@ The values go straight into the target unless a test at run time finds that it o
 same loops fill a scratch array, which is copied to the target afterwards.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -18,6 +19,8 @@ from offramp.compiler.ir.build import all_of
 from offramp.compiler.ir.types import BOOL, Scalar
 from offramp.compiler.ir.values import FALSE, NULL, TRUE, Const, Expr, Var, convert, data, op, shape, strides
 from offramp.devlib.numpy import copies
+
+FEW_ELEMENTS = 9  # so many, as of a record's field, can all be computed before any is stored, with no test
 
 
 def as_elements(emit: Emitter, value: Operand, element: Scalar) -> Lazy:
@@ -64,6 +67,13 @@ def as_output(emit: Emitter, result: Operand, sizes: lazy.Shape, element: Scalar
 
 
 def _write_safely(emit: Emitter, target: Expr, values: Lazy) -> None:
+    sizes = [size.value for size in shape(target) if isinstance(size, Const)]
+    if 0 < len(sizes) == target.array.ndim and math.prod(sizes) <= FEW_ELEMENTS:
+        positions = [tuple(map(lazy.Coordinate, map(Const, at), shape(target))) for at in np.ndindex(*sizes)]
+        elements = [emit.snapshot(values.at(emit, position)) for position in positions]
+        for position, element in zip(positions, elements, strict=True):
+            nests.store(emit, target, position, element)
+        return
     # An error must leave the target as it was.
     is_staged = TRUE if Trait.FALLIBLE in values.traits else _clashes(emit, target, values.sources, values.gathered)
     if is_staged == FALSE:
