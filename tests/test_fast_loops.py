@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from isolation import isolated
 from support import check, define
 
 LOOPS = {
@@ -126,3 +127,38 @@ def test_a_huge_array_is_filled_whatever_its_alignment(start):
 
 def test_each_library_function_has_its_own_code():
     check(define("def f(x): return math.sin(x), math.log(x), math.cos(x), math.exp(x)"), 0.3, rtol=1e-15)
+
+
+@isolated(OFFRAMP_CPU="x86-64-v3")
+def _with_avx2():
+    function = define("""
+        def f(floats, integers, x, k):
+            for i in range(len(x)):
+                floats[i], integers[i] = k[i], int(x[i])
+    """)
+    rng = np.random.default_rng(0)
+    k = np.append(rng.integers(-(2**63), 2**63, 999) >> rng.integers(0, 64, 999), [-(2**63), 2**63 - 1, 0])
+    x = np.append(k[:-3] * rng.random(999), [-(2.0**63), 2.0**63 - 1024, -0.5])
+    check(function, x * 0, k * 0, x, k)
+    for dtype in (np.int64, np.uint64):
+        test_division_in_lanes(dtype)
+    for name in ("columns", "every other", "product"):
+        test_parallel_loops(name)
+
+
+@pytest.mark.skipif(not np._core._multiarray_umath.__cpu_features__.get("AVX2"), reason="needs AVX2")
+def test_with_avx2():
+    _with_avx2()
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int32, np.int64])
+def test_division_by_constants(dtype):
+    function = define("""
+        def f(out, x):
+            for i in range(len(x)):
+                out[0, i], out[1, i], out[2, i], out[3, i] = x[i] // 7, x[i] % 10_007, x[i] // -3, x[i] % -5
+            return x[0] // 7, x[0] % 7, x[1] // 10
+    """)
+    info = np.iinfo(dtype)
+    x = np.append([info.min, info.max, -7, -1, 0], np.random.default_rng(0).integers(info.min, info.max, 99))
+    check(function, np.zeros((4, len(x)), dtype), x.astype(dtype))

@@ -118,10 +118,11 @@ class HostCompilation(_Compilation):
         if function.options.clocked:
             clock_regions(function)
         lowered = run_stages(function, [*self._stages(function, is_entry=True), ("entry", outline.entry_task)])
-        return ModuleWriter(self._resolve, self.machine.triple).write([lowered])
+        return ModuleWriter(self._resolve, self.machine.triple, self.machine.vector_bytes).write([lowered])
 
     def library_module(self, function: ir.Function, lanes: int) -> ModuleText:
-        return ModuleWriter(self._lowered, self.machine.triple).write([self._lowered(function, lanes)])
+        writer = ModuleWriter(self._lowered, self.machine.triple, self.machine.vector_bytes)
+        return writer.write([self._lowered(function, lanes)])
 
     def _resolve(self, function: ir.Function, lanes: int) -> ir.Function | int:
         if function.options.library and not effects.traits(function).may_fail:

@@ -9,17 +9,24 @@ from offramp.compiler.ir.values import Const, Expr, constant, convert, op, selec
 
 
 def floor_division(dividend: Expr, divisor: Expr) -> tuple[Expr, Expr]:
-    is_known = isinstance(divisor, Const)
-    if isinstance(dividend.type, Vector) and not (is_known and dividend.scalar.bits <= 32):
-        whole = _vector_quotient(dividend, divisor)
-    else:
-        whole = build.quotient(dividend, divisor)  # LLVM multiplies, if the divisor is known
-    part = dividend - whole * divisor
+    if dividend.type.kind == "i" and isinstance(divisor, Const) and divisor.value > 0:
+        # Flipping the bits of a negative dividend, and then of the quotient, rounds down.
+        sign = op("shift_right", dividend, dividend.scalar.bits - 1)
+        quotient, _ = _truncating(build.as_unsigned(op("xor", dividend, sign)), build.as_unsigned(divisor))
+        whole = op("xor", convert(quotient, dividend.type), sign)
+        return whole, dividend - whole * divisor
+    whole, part = _truncating(dividend, divisor)
     if dividend.type.kind == "u":
         return whole, part
-    is_positive = isinstance(divisor, Const) and divisor.value > 0
-    rounded_up = part < 0 if is_positive else part.differs(0) & (op("xor", part, divisor) < 0)
+    rounded_up = part.differs(0) & (op("xor", part, divisor) < 0)
     return whole - convert(rounded_up, whole.type), select(rounded_up, part + divisor, part)
+
+
+def _truncating(dividend: Expr, divisor: Expr) -> tuple[Expr, Expr]:
+    if isinstance(dividend.type, Vector) and not (isinstance(divisor, Const) and dividend.scalar.bits <= 32):
+        whole = _vector_quotient(dividend, divisor)
+        return whole, dividend - whole * divisor
+    return build.quotient(dividend, divisor), build.remainder(dividend, divisor)  # LLVM multiplies for a constant
 
 
 def _vector_quotient(dividend: Expr, divisor: Expr) -> Expr:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from offramp.compiler.codegen import halves
+from offramp.compiler.codegen import halves, long_integers
 from offramp.compiler.codegen.division import floor_division
 from offramp.compiler.codegen.spelling import literal, type_name
 from offramp.compiler.ir.primitives import OPERATIONS
@@ -22,8 +22,8 @@ _TEMPLATES = {
 class ExpressionWriter:
     """Variables live in stack slots, which LLVM turns into registers."""
 
-    def __init__(self, address_of: Callable[[Any], str], is_gpu: bool) -> None:
-        self.is_gpu = is_gpu
+    def __init__(self, address_of: Callable[[Any], str], is_gpu: bool, is_avx2: bool) -> None:
+        self.is_gpu, self._is_avx2 = is_gpu, is_avx2
         self.lines: list[str] = []
         self.allocations: list[str] = []
         self.suffix = ""  # debug information for what is written next
@@ -93,6 +93,8 @@ class ExpressionWriter:
 
     def _convert(self, conversion: Op) -> str:
         (operand,) = conversion.operands
+        if self._is_avx2 and (faster := long_integers.conversion(operand, conversion.type)):
+            return self.value(faster)
         return self.converted(self.value(operand), operand.type, conversion.type)
 
     def converted(self, value: str, source: Type, target: Type) -> str:

@@ -27,6 +27,7 @@ class Module(Protocol):
     """What a function needs of the module that it is written into."""
 
     is_gpu: bool
+    is_avx2: bool
     pause: str
 
     def address_of(self, thing: Any) -> str: ...
@@ -45,7 +46,7 @@ def result_type(results: Sequence[Type], may_fail: bool) -> str:
 
 class FunctionWriter(ExpressionWriter):
     def __init__(self, module: Module, function: ir.Function, is_kernel: bool) -> None:
-        super().__init__(module.address_of, module.is_gpu)
+        super().__init__(module.address_of, module.is_gpu, module.is_avx2)
         self.module, self.function, self.is_kernel = module, function, is_kernel
         self.traits = ir.Traits(False, False, False) if is_kernel else effects.traits(function)
         self._labels: dict[ir.Label, str] = {}

@@ -26,7 +26,8 @@ class ModuleWriter:
     is_gpu = False
     entries_are_kernels = False
 
-    def __init__(self, resolve: Resolve, triple: str) -> None:
+    def __init__(self, resolve: Resolve, triple: str, vector_bytes: int = 0) -> None:
+        self.is_avx2 = vector_bytes == 32
         self.pause = 'call void asm sideeffect "yield", ""()'
         self._sparing = ""
         if triple.startswith("x86"):

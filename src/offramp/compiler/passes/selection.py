@@ -195,9 +195,11 @@ class _VectorEstimate:
             case ir.Call(_, function) if function.options.cold:
                 return 0
         cost = costs.of_statement(statement)
-        # Only the widest vectors convert 64-bit integers to floats, which is how they are divided.
-        divides = any(effects.mentions(operand, "floor_divide", "modulo") for operand in walk.operands(statement))
-        return cost if divides and self.vector_bytes < 64 else cost / self.width * (2 if divides else 1)
+        if any(effects.mentions(operand, "floor_divide", "modulo") for operand in walk.operands(statement)):
+            # They go by way of floats, which only the widest vectors make worth while.
+            return cost * (2 / self.width if self.vector_bytes == 64 else 2)
+        is_test = isinstance(statement, ir.Check | ir.If) and self.vector_bytes < 64  # which has no mask registers
+        return cost / self.width * (3 if is_test else 1)
 
     def _access_cost(self, access: Access) -> float:
         spacing = self._spacing(access)
@@ -205,6 +207,7 @@ class _VectorEstimate:
             return 1 / self.width
         is_interleaved = spacing in INTERLEAVED and (self.vector_bytes == 64 or not access.writes)
         cost = 2 * (spacing or 0) / self.width if is_interleaved else SCATTER if access.writes else GATHER
+        cost *= 1 if self.vector_bytes == 64 or is_interleaved else 1.5
         # `reuse` makes it just once for all the turns of an inner loop that it does not depend on.
         loops, is_followed = access.step.loops, self.trace.origins.keys().isdisjoint(access.variables)
         moves = [loop.counter in access.variables for loop in loops[::-1][: 1 if access.writes else 2]]
@@ -234,7 +237,7 @@ class _VectorEstimate:
         vectors = (
             (4 if size < 150 else 2 if size < 600 else 1)
             if has_32_registers
-            else (4 if size < 15 else 2 if size < 150 else 1)
+            else (4 if size < 15 or (size < 60 and walk.contains(loop.body, ir.Loop)) else 2 if size < 150 else 1)
         )
         count = Polynomial.of(loop.stop) - Polynomial.of(loop.start)
         enough = MAX_LANES if count.constant is None else 1 << max(count.constant - 1, 1).bit_length()
