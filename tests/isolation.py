@@ -41,7 +41,8 @@ def isolated(**environment):
         @functools.wraps(test)
         def run(**fixtures):
             arguments = [fixtures[name] for name in inspect.signature(test).parameters]
-            assert finish(start(test, *arguments, OFFRAMP_DEVICE=fixtures.get("device", "cpu"), **environment)) == ""
+            output = finish(start(test, *arguments, OFFRAMP_DEVICE=fixtures.get("device", "cpu"), **environment))
+            assert not output, output
 
         return run
 

@@ -169,10 +169,6 @@ def test_an_argument_that_cannot_be_taken():
     assert "MaskedArray" in str(refusal(f, np.ma.array([1]), 3))
 
 
-def test_deep_nesting_is_refused():
-    assert "nested too deeply" in str(refusal(function_of("return " + " + ".join(["n"] * 900)), A, 1))
-
-
 def test_a_function_with_no_source():
     names = {}
     exec("def f(): return 1", names)

@@ -1,6 +1,7 @@
 """What shows only in a whole process: the environment, the cache, threads and forks."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -81,6 +82,12 @@ def test_editing_a_file_after_import_changes_nothing(script):
 
 SAVED_AS = {
     "CRLF and a BOM": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "CR alone": lambda text: text.replace("\n", "\r").encode(),
+    "form feeds and other line breaks": lambda text: (
+        ("\f\n# \x85 \u2028 \x1c\n" + text).replace("s = 0", "s = \\\n0").encode()
+    ),
+    "Shift JIS": lambda text: ("# coding: shift_jis\n" + re.sub(r"\bs\b|é", "表", text)).encode("shift_jis"),
+    "names that Python normalises": lambda text: re.sub(r"\bs\b", "\u00b5", text).encode(),
     "tabs": lambda text: text.replace("    ", "\t").encode(),
     "Latin-1": lambda text: ("# coding: latin-1\n" + text).encode("latin-1"),
 }

@@ -1,6 +1,5 @@
 """Compiles a function for a call. Importing this imports the whole compiler."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +9,7 @@ from offramp.compiler import pipeline, units
 from offramp.compiler.frontend.captures import Capture
 from offramp.compiler.frontend.functions import Translation, translate
 from offramp.compiler.passes.requests import needs_invocation
+from offramp.core.compiling import room_to_compile
 from offramp.core.errors import CompileError, Span
 from offramp.core.native import Compilable
 from offramp.runtime.accelerator import Accelerator
@@ -19,17 +19,12 @@ from offramp.runtime.services import Services
 
 @contextmanager
 def turn(callee: Compilable) -> Iterator[None]:
-    with units.lock:
-        collects = gc.isenabled()
-        gc.disable()  # or else a sixth of the time goes on it, and more in a program with many objects
+    with units.lock, room_to_compile():
         try:
             yield
         except RecursionError:
             place = Span(callee.function.__code__.co_filename, callee.function.__code__.co_firstlineno)
             raise CompileError("this function is nested too deeply to compile", place, "split it up") from None
-        finally:
-            if collects:
-                gc.enable()
 
 
 def compiled(callee: Compilable, types: Types, device: Accelerator | None) -> tuple[Types, Program]:

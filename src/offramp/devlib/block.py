@@ -223,13 +223,13 @@ def reduce_copies(total: Any, operator: str, pointer: Any, scratch: Address, arr
         first = copies + (element * blocks + int(block_index())) * size
         first[0] = _fold_run(first, size, 1, operator)
         if arrivals is None:
-            _fold_element(total, element, first[0], operator, pointer)
+            _fold_element(total, element, first[0], operator)
     if arrivals is not None:
         any_thread(False)
         if _is_last_block(arrivals):
             for element in range(int(thread_index()), total.size, size):
                 value = _fold_run(copies + element * blocks * size, blocks, size, operator)
-                _fold_element(total, element, value, operator, pointer)
+                _fold_element(total, element, value, operator)
 
 
 @native(inline=True)
@@ -244,16 +244,23 @@ def _fold_run(first: Any, count: int, step: int, operator: str) -> Any:
 def element_at(array: Any, element: int) -> Address:
     """`element` counts in C order."""
     address: Address = data_of(array)
-    for size, stride in zip(array.shape[:0:-1], array.strides[:0:-1], strict=True):
-        address += remainder(element, size) * stride
-        element = quotient(element, size)
-    return address + element * array.strides[0] if array.ndim else address
+    for position, stride in zip(_index_of(array, element), array.strides, strict=True):
+        address += position * stride
+    return address
 
 
 @native(inline=True)
-def _fold_element(total: Any, element: int, value: Any, operator: str, pointer: Any) -> None:
-    place = reinterpret(pointer, element_at(total, element))
-    place[0] = combine(operator, place[0], value)
+def _index_of(array: Any, element: int) -> tuple[int, ...]:
+    index: tuple[int, ...] = ()
+    for size in array.shape[:0:-1]:
+        index, element = (remainder(element, size), *index), quotient(element, size)
+    return (element, *index) if array.ndim else index
+
+
+@native(inline=True)
+def _fold_element(total: Any, element: int, value: Any, operator: str) -> None:
+    index = _index_of(total, element)
+    total[index] = combine(operator, total[index], value)
 
 
 @native(inline=True)

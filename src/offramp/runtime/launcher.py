@@ -16,6 +16,7 @@ from offramp.compiler.passes.kernels import Kernel, Tuning, usual_tunings
 from offramp.compiler.passes.offload import Launch, Transfer
 from offramp.compiler.passes.windows import with_windows
 from offramp.core import events
+from offramp.core.compiling import room_to_compile
 from offramp.core.mapping import Motion
 from offramp.core.targets import MAX_BLOCK_SIZE, Gpu
 from offramp.runtime import devices, shapes, slots
@@ -62,14 +63,14 @@ class Launcher:
         self._module(launch.kernels[0], usual_tunings(launch.kernels[0])[0], self._current.target)
 
     def _module(self, kernel: Kernel, tuning: Tuning, target: Gpu) -> pipeline.KernelModule:
-        with units.lock:
+        with units.lock, room_to_compile():
             if (kernel, tuning, target) not in self._modules:
                 self._modules[kernel, tuning, target] = pipeline.GpuCompilation(target).module([(kernel, tuning)])
             return self._modules[kernel, tuning, target]
 
     def _load(self, kernel: Kernel, tuning: Tuning, device: Accelerator) -> Loaded:
         if (kernel, tuning, device) not in self._loaded:
-            with units.lock:
+            with units.lock, room_to_compile():
                 module = self._module(kernel, tuning, device.target)
                 ptx, (layout,) = module.ptx, module.layouts
             with device.lock:
@@ -158,7 +159,7 @@ class Launcher:
         return plan
 
     def _windowed(self, kernel: Kernel) -> Kernel:
-        with units.lock:
+        with units.lock, room_to_compile():
             return self._with_windows.get(kernel) or self._with_windows.setdefault(kernel, with_windows(kernel))
 
 

@@ -1,11 +1,10 @@
 """The virtual GPU and its modules, as users and the runtime see them."""
 
-import contextlib
-import gc
 import operator
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
+from offramp.core.compiling import collection_paused
 from offramp.core.errors import did_you_mean
 from offramp.core.targets import Gpu
 from offramp.vgpu.arguments import Arguments
@@ -18,18 +17,6 @@ from offramp.vgpu.services import Host
 from offramp.vgpu.settings import Settings, Size
 
 _loading = threading.Lock()  # loads share their handlers, so they take turns
-
-
-@contextlib.contextmanager
-def _collection_paused() -> Iterator[None]:
-    """Loading makes many objects and no garbage, so the collector would spend a third of the time on nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class VirtualGpu:
@@ -87,7 +74,7 @@ class VirtualGpu:
         for text in ptx:
             if not isinstance(text, str | bytes):
                 raise TypeError(f"PTX must be text, not {type(text).__name__}")
-        with _loading, _collection_paused():
+        with _loading, collection_paused():
             units = [read(text if isinstance(text, str) else text.decode(errors="replace")) for text in ptx]
             return Module(self, Program(units, self.settings.gpu, self._memory, self.settings.seed))
 

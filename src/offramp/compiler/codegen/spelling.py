@@ -40,7 +40,7 @@ def _number(value: float, type: Scalar | Pointer) -> str:
 
 def identifier(name: str) -> str:
     """A user's name as one that both LLVM and PTX take. It may clash with another, so the caller adds a number."""
-    return re.sub(r"[^A-Za-z0-9_]", "_", name)[:80]
+    return re.sub(r"^\d|[^A-Za-z0-9_]", "_", name)[:80]
 
 
 def quoted(data: bytes) -> str:

@@ -26,7 +26,7 @@ class DirectiveError(Exception):
 
 def parse(standard: Standard, text: str) -> Directive:
     if len(text) > MAX_LENGTH:
-        raise DirectiveError(f"this directive is longer than {MAX_LENGTH} characters", "", "shorten it")
+        raise DirectiveError(f"this directive is longer than {MAX_LENGTH:,} characters", "", "shorten it")
     table, words = TABLES[standard], list(_words(text))
     constructs, own_text = _take_constructs(standard, words)
     clauses = [_clause(table, constructs, *word) for word in _one_argument_each(words)]

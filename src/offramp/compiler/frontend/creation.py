@@ -6,6 +6,7 @@ import numpy as np
 
 from offramp.compiler.frontend import conversions, members
 from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.limits import check_rank
 from offramp.compiler.frontend.numpy import lazy, nests
 from offramp.compiler.frontend.numpy.broadcasting import as_lazy
 from offramp.compiler.frontend.numpy.table import element_type, known_choice
@@ -16,7 +17,6 @@ from offramp.compiler.ir.types import FLOAT64, INT, INT64, Array
 from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Expr, shape
 from offramp.devlib import arrays
 
-MAX_RANK = 64  # NumPy's own limit
 _C_ORDER = Static("C")
 
 
@@ -32,8 +32,7 @@ def empty(emit: Emitter, shape: Value, dtype: Value = NONE, order: Value = _C_OR
     sizes = tuple(
         conversions.integer(emit, size, "a size") for size in (given if isinstance(given, tuple) else (given,))
     )
-    if len(sizes) > MAX_RANK:
-        raise emit.error(f"an array has at most {MAX_RANK} dimensions", "use fewer")
+    check_rank(emit, len(sizes))
     known_choice(emit, order, "the order", "C", "F")
     return emit.compute(
         arrays.empty,

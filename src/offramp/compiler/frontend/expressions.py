@@ -6,7 +6,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from offramp.compiler.frontend import calls, conversions, hosted, members, operators, sequences, subscripts, texts
+from offramp.compiler.frontend import (
+    calls,
+    conversions,
+    hosted,
+    limits,
+    members,
+    operators,
+    sequences,
+    subscripts,
+    texts,
+)
 from offramp.compiler.frontend.captures import ABSENT
 from offramp.compiler.frontend.comprehensions import TABULATE
 from offramp.compiler.frontend.conveniences import METHODS_OF_NUMBERS
@@ -68,9 +78,7 @@ def lower_lazily(scope: Scope, node: ast.expr) -> Operand:
 
 
 def contents(scope: Scope, found: Operand | Place | Selection) -> Operand:
-    if isinstance(found, Selection):
-        return found.read(scope.emit)
-    return found.read(scope.emit) if isinstance(found, Place) else found
+    return limits.bounded(scope.emit, found.read(scope.emit) if isinstance(found, Place | Selection) else found)
 
 
 def then(scope: Scope, held: list[Operand], node: ast.expr, evaluate: Callable[[Scope, Any], T]) -> T:

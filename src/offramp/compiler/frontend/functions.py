@@ -11,6 +11,7 @@ from offramp.compiler.frontend import closures, conversions
 from offramp.compiler.frontend.captures import Capture, Captures
 from offramp.compiler.frontend.constructs import environment, reading
 from offramp.compiler.frontend.emitter import Emitter, Instance
+from offramp.compiler.frontend.limits import check_call_size
 from offramp.compiler.frontend.liveness import NameLiveness
 from offramp.compiler.frontend.nested import with_functions_lifted
 from offramp.compiler.frontend.promotion import join
@@ -67,6 +68,7 @@ def translate(callee: Compilable, types: tuple[ValueType, ...], known: Iterable[
     for nested in closures.functions_in(fresh(instance.result)):
         cause = f"'{nested.__name__}' is defined in compiled code, so it cannot be returned to Python"
         raise nested.error(nested.tree, cause, "define it in a plain function, with @jit on it")
+    check_call_size(instance.function, len(translator.captures.all))
     return Translation(instance.function, instance.result, translator.captures.all)
 
 

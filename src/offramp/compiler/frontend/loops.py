@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from offramp.compiler.frontend import assignment, expressions, files
 from offramp.compiler.frontend.conversions import truth
+from offramp.compiler.frontend.limits import MAX_UNROLLED_TURNS
 from offramp.compiler.frontend.liveness import assigned_names
 from offramp.compiler.frontend.promotion import join
 from offramp.compiler.frontend.scope import Jumps, Scope
@@ -16,6 +17,7 @@ from offramp.compiler.ir.types import INT, Scalar
 from offramp.compiler.ir.values import FALSE, TRUE, Expr, Var
 
 MAX_UNROLLED_ITEMS = 64
+_USUAL_TURNS = 256  # past these copies of a body, a loop stays a loop if it can
 MAX_ATTEMPTS = 100
 
 LowerSuite = Callable[[Scope, list[ast.stmt]], None]
@@ -79,9 +81,15 @@ def accumulators(scope: Scope, loop: ast.For) -> tuple[ir.Accumulator, ...]:
 
 def lower_for(scope: Scope, loop: ast.For, lower_suite: LowerSuite) -> None:
     iterable = expressions.iterable(scope, loop.iter)
-    if isinstance(iterable, tuple) and (len(iterable) <= MAX_UNROLLED_ITEMS or not _is_uniform(iterable)):
-        _unroll(scope, loop, iterable, lower_suite)
-        return
+    if isinstance(iterable, tuple):
+        turns = scope.unrolled_turns * len(iterable)
+        if (len(iterable) <= MAX_UNROLLED_ITEMS and turns <= _USUAL_TURNS) or not _is_uniform(iterable):
+            if turns > MAX_UNROLLED_TURNS:
+                cause = f"loops over tuples of mixed types would make more than {MAX_UNROLLED_TURNS:,} copies of this"
+                raise scope.emit.error(cause, "give each tuple's items one type")
+            with scope.changed(unrolled_turns=turns):
+                _unroll(scope, loop, iterable, lower_suite)
+            return
     if files.is_file(iterable):
         _lower_lines(scope, loop, map_leaves(iterable, scope.emit.snapshot), lower_suite)
         return

@@ -52,6 +52,7 @@ class Scope:
         self.is_reachable = True
         self.returns: list[Return] = []
         self.jumps: Jumps | None = None
+        self.unrolled_turns = 1  # how many copies of the present statement the loops round it make
         self.enclosing: tuple[str, ...] = ()  # constructs, outermost first
         self.reductions: dict[str, str] = {}  # the operator of each name that stands for this thread's partial result
         self.mapped: frozenset[str] = frozenset()  # names in the clauses of enclosing data regions

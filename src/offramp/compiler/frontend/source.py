@@ -10,6 +10,7 @@ from offramp.core.errors import CompileError, Span
 from offramp.core.native import Compilable
 
 MAX_NODES = 200_000
+MAX_CHAIN = 500  # operands of one `and`, `or` or comparison
 
 
 def syntax_tree(compilable: Compilable) -> ast.FunctionDef:
@@ -26,8 +27,15 @@ def syntax_tree(compilable: Compilable) -> ast.FunctionDef:
     tree = _lambda_of(code, text) if is_lambda else _definitions(text).get((code.co_name, code.co_firstlineno))
     if tree is None:
         raise CompileError(f"there is no 'def {code.co_name}' here to compile", place, "define it with a plain 'def'")
-    if sum(1 for _ in ast.walk(tree)) > MAX_NODES:
+    nodes = list(ast.walk(tree))
+    if len(nodes) > MAX_NODES:
         raise CompileError(f"'{code.co_name}' has more than {MAX_NODES} syntax nodes", place, "split it up")
+    for node in nodes:
+        if (
+            isinstance(node, ast.BoolOp | ast.Compare)
+            and len(node.ops if isinstance(node, ast.Compare) else node.values) > MAX_CHAIN
+        ):
+            raise CompileError(f"this chain has more than {MAX_CHAIN} links", span_of(node, code), "write a loop")
     return tree
 
 

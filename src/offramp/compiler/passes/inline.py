@@ -5,8 +5,10 @@ from dataclasses import replace
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import Builder
+from offramp.core.errors import CompileError
 
 MAX_STATEMENTS = 600  # of a callee, its own callees included
+MAX_FORCED_STATEMENTS = 20_000  # of one that has to be copied whatever its size
 
 
 class Inliner:
@@ -24,6 +26,7 @@ class Inliner:
         for statement in body:
             if isinstance(statement, ir.Call) and (callee := self._worth_inlining(statement.function, in_region)):
                 out.span = statement.span
+                _check_size(callee, statement)
                 for target, result in zip(statement.targets, out.inline(callee, statement.arguments), strict=True):
                     out.assign(target, result)
             else:
@@ -40,6 +43,12 @@ class Inliner:
             return callee if in_region or not walk.contains(callee.body, ir.Region, ir.Data) else None
         is_small = sum(1 for _ in walk.statements(callee.body)) <= MAX_STATEMENTS
         return callee if is_small or any(map(_depends_on_target, walk.statements(callee.body))) else None
+
+
+def _check_size(callee: ir.Function, call: ir.Call) -> None:
+    if sum(1 for _ in walk.statements(callee.body)) > MAX_FORCED_STATEMENTS:
+        cause = f"'{callee.name}' has directives or GPU queries, and with what it calls is too large to copy in here"
+        raise CompileError(cause, call.span, "move those out of the functions that are called most often")
 
 
 def _depends_on_target(statement: ir.Statement) -> bool:

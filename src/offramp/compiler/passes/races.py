@@ -22,21 +22,25 @@ from offramp.devlib import locks, tasks
 _SYNCHRONISED = (ir.Exclusive, ir.Atomic, ir.Task)  # sections and tasks have rules of their own
 
 
-def check_races(body: ir.Body, enclosing: tuple[ir.Region, ...] = ()) -> None:
+def check_races(body: ir.Body, enclosing: tuple[ir.Region, ...] = (), partials: frozenset[Var] = frozenset()) -> None:
+    """`partials` are the arrays that stand for a reduction's."""
     for statement in body:
+        if isinstance(statement, ir.Privatize):
+            partials |= {statement.target}
         if isinstance(statement, ir.Region) and statement.count != Const(1):
             for variable in statement.shared:
                 _check_scalar(statement, variable)
         if isinstance(statement, ir.Exclusive) and statement.why is ir.Exclusion.ALREADY:
             match statement.body:
                 case [ir.Spread(max_lanes=safe_length) as loop] if safe_length:  # the user vouches for its distances
-                    check_races(loop.body, enclosing)
+                    check_races(loop.body, enclosing, partials)
                     continue
         if isinstance(statement, ir.Spread) and not statement.is_proved:
             exposed = () if sets_locks(statement.body) else _unsynchronised(statement.body, ir.Level(0))
-            LoopCheck(statement, enclosing, set(exposed)).run()
+            own = partials if statement.levels == ir.Level.LANE else frozenset()
+            LoopCheck(statement, enclosing, {part for part in exposed if own.isdisjoint(walk.uses(part))}).run()
         for inner in walk.bodies(statement):
-            check_races(inner, (*enclosing, statement) if isinstance(statement, ir.Region) else enclosing)
+            check_races(inner, (*enclosing, statement) if isinstance(statement, ir.Region) else enclosing, partials)
 
 
 def _unsynchronised(body: ir.Body, level: ir.Level) -> Iterator[ir.Statement]:

@@ -13,6 +13,7 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.values import FALSE, Const, Expr, Op, Var, constant, substitute, uncast
 
 Facts = dict[Var, Expr]  # the constant, or the other variable, that each is known to equal
+_RECENT_FACTS = 1000
 
 
 def answer_queries(body: ir.Body, answers: Mapping[str, int]) -> ir.Body:
@@ -73,6 +74,7 @@ def _is_same_number(value: Expr | None, number: Const) -> bool:
 class _Propagator:
     def __init__(self) -> None:
         self._known: Facts = {}
+        self._room = 2 * _RECENT_FACTS
         self._copies: dict[Var, set[Var]] = defaultdict(set)  # the variables that may be known as copies of each
         self._at_exits: dict[ir.Label, list[Facts]] = defaultdict(list)
 
@@ -132,7 +134,15 @@ class _Propagator:
             self._copies[value].add(target)
         if not isinstance(value, Op):
             self._known[target] = value
+            if len(self._known) > self._room:
+                self._forget_old_temporaries()
         return [statement]
+
+    def _forget_old_temporaries(self) -> None:
+        """Each branch copies what is known, so facts that only piled up would make long code take quadratic time."""
+        for variable in [variable for variable in self._known if not variable.name][:-_RECENT_FACTS]:
+            del self._known[variable]
+        self._room = len(self._known) + _RECENT_FACTS
 
     def _join(self, statement: ir.Statement, ends: list[Facts]) -> None:
         """Of what a statement assigns, knows the constants on which all the paths out of it agree."""

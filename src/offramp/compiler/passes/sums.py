@@ -14,7 +14,7 @@ from offramp.devlib.block import add_compensated
 def refine_sums(body: ir.Body, on_gpu: bool) -> ir.Body:
     result: ir.Body = []
     for statement in body:
-        loop = [walk.map_bodies(statement, lambda inner: refine_sums(inner, on_gpu))]
+        loop = [statement]
         for partial, operator in statement.accumulators if isinstance(statement, ir.Spread) else ():
             if (
                 operator == "+"
@@ -22,7 +22,8 @@ def refine_sums(body: ir.Body, on_gpu: bool) -> ir.Body:
                 and only_folds_into(walk.bodies(statement)[0], partial, ("add", "sub"))
             ):
                 loop = _refine(loop, partial, on_gpu)
-        result += loop
+        # Outermost first, since the loops inside may add to the same partial result.
+        result += [walk.map_bodies(part, lambda inner: refine_sums(inner, on_gpu)) for part in loop]
     return result
 
 
@@ -56,6 +57,8 @@ def _refine(loop: ir.Body, partial: Var, on_gpu: bool) -> ir.Body:
                 old._replace(variable=extra) if old.variable is partial else old for old in statement.accumulators
             ]
             return [replace(statement, accumulators=tuple(accumulators))]
+        if isinstance(statement, ir.Region | ir.Task | ir.Sharing) and partial in statement.shared:
+            return [replace(statement, shared=(*statement.shared, extra))]
         if not (
             isinstance(statement, ir.Assign) and statement.target is partial and partial in statement.value.variables
         ):

@@ -118,6 +118,8 @@ class Vectorizer:
         total = 0
         for statement in walk.statements(body):
             total += costs.of_statement(statement)
+            if total > CHEAPER_THAN_A_BRANCH:
+                return False
             match statement:
                 case ir.Load(value, address) | ir.Store(address, _, value) if self._spacing(address, value) in (1, -1):
                     continue
@@ -126,7 +128,7 @@ class Vectorizer:
                 case ir.Assign() | ir.Block() | ir.If():
                     continue
             return False
-        return total <= CHEAPER_THAN_A_BRANCH
+        return True
 
     def _spacing(self, address: Expr, value: Expr) -> int | None:
         """How many values apart the lanes' addresses are, if that is known."""

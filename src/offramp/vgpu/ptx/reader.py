@@ -38,6 +38,7 @@ _LINKAGES = (".visible", ".extern", ".weak", ".common")
 _SPACES = (".reg", ".param", ".local", ".shared", ".global", ".const")
 _TUNING = (".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".maxnreg", ".noreturn")
 _DEEPEST_SCOPE = 100
+_MAX_CHARACTERS = 100_000_000
 _LARGEST_FAMILY = 4096
 _LARGEST_VARIABLE = 1 << 40
 
@@ -78,6 +79,8 @@ def _unquote(string: str) -> str:
 
 class _Reader:
     def __init__(self, text: str) -> None:
+        if len(text) > _MAX_CHARACTERS:
+            raise PTXError(f"this module has more than {_MAX_CHARACTERS:,} characters: split it, and link the parts")
         self.lines = text.split("\n")
         self.text = _COMMENT.sub(_blank_comment, text)
         self.offset = 0

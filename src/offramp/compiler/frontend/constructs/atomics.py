@@ -147,7 +147,6 @@ def _on_element(construct: Construct, location: ast.expr, statements: list[ast.s
             raise emit.error("'atomic' acts on one number", "index down to an element, or use 'critical'")
         kind = place.field or place.base.scalar
         is_aligned = is_aligned_within(place.base.type, kind, place.start)
-        emit.require(TRUE if is_aligned else FALSE, ValueError, "an atomic needs an aligned array")
         if not construct.has_clause("read"):
             emit.require(TRUE if place.base.type.writable else FALSE, ValueError, "assignment destination is read-only")
     for position, value, whole in _steps(construct, kind, statements):
@@ -156,7 +155,13 @@ def _on_element(construct: Construct, location: ast.expr, statements: list[ast.s
                 emit.assign(value, components(conversions.to_element(emit, new, kind))[position])
         start, part = kind.parts[position]
         array = part_of(place.base, part, place.start + start) if place.base.scalar.is_compound else place.base
-        emit.emit(ir.Atomic(value, array, place.indices, body))
+        if is_aligned:
+            emit.emit(ir.Atomic(value, array, place.indices, body))
+            continue
+        with emit.into([]) as section:  # the hardware has no atomics for it
+            emit.emit(ir.Load(value, array, place.indices), *body)
+            emit.emit(*[ir.Store(array, place.indices, value)] * (new is not None))
+        emit.emit(ir.Exclusive(ir.Exclusion.CRITICAL, section, "an unaligned atomic"))
 
 
 def _on_variable(construct: Construct, name: str, statements: list[ast.stmt]) -> None:
