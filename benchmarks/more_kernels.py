@@ -1,4 +1,7 @@
-"""Kernels unlike the reference ones, with only the outer loop marked. `CASES` has each with its inputs."""
+"""Kernels unlike the reference ones, with only the outer loop marked.
+
+Here and in our other files of kernels, `CASES` gives each kernel's inputs at the benchmark's size, or at another.
+"""
 
 import math
 
@@ -180,31 +183,26 @@ def gaussians(out, x, centres):
     return out
 
 
-def _cases():
-    rng = np.random.default_rng(1)
-    single = {"dtype": np.float32}
-    return {
-        stencil_3d: lambda: (np.zeros((100,) * 3), rng.random((100,) * 3)),
-        convolve_2d: lambda: (
-            np.zeros((700, 700), **single),
-            rng.random((706, 706), **single),
-            rng.random((7, 7), **single),
-        ),
-        clamped_blur: lambda: (np.zeros(10**6), rng.random(10**6), 8),
-        life: lambda: (np.zeros((1500, 1500), np.uint8), rng.integers(0, 2, (1500, 1500), np.uint8)),
-        nearest: lambda: (np.zeros(10**5, np.int64), rng.random((10**5, 4)), rng.random((64, 4))),
-        collatz: lambda: (np.zeros(200_000, np.int64),),
-        count_primes: lambda: (300_000,),
-        hash_chain: lambda: (np.zeros(100_000, np.int64), 100),
-        kepler: lambda: (np.zeros(300_000), rng.uniform(0, 6, 300_000), 0.5),
-        interpolate: lambda: (np.zeros(2 * 10**6), rng.random(2 * 10**6), rng.random(1000)),
-        binary_search: lambda: (np.zeros(500_000, np.int64), rng.random(500_000), np.sort(rng.random(4000))),
-        row_sums: lambda: (np.zeros(2000), rng.random((2000, 1000))),
-        distances: lambda: (np.zeros((1200, 1200)), rng.random((1200, 8))),
-        transpose: lambda: (np.zeros((1500, 1500)), rng.random((1500, 1500))),
-        to_grey: lambda: (np.zeros((1500, 1500), np.uint8), rng.integers(0, 256, (1500, 1500, 3), np.uint8)),
-        gaussians: lambda: (np.zeros(50_000, **single), rng.random(50_000, **single), rng.random(100, **single)),
-    }
-
-
-CASES = _cases()
+rng = np.random.default_rng(1)
+CASES = {
+    stencil_3d: lambda n=100: (np.zeros((n, n, n)), rng.random((n, n, n))),
+    convolve_2d: lambda n=700: (
+        np.zeros((n, n), np.float32),
+        rng.random((n + 6, n + 6), np.float32),
+        rng.random((7, 7), np.float32),
+    ),
+    clamped_blur: lambda n=10**6: (np.zeros(n), rng.random(n), 8),
+    life: lambda n=1500: (np.zeros((n, n), np.uint8), rng.integers(0, 2, (n, n), np.uint8)),
+    nearest: lambda n=10**5: (np.zeros(n, np.int64), rng.random((n, 4)), rng.random((64, 4))),
+    collatz: lambda n=200_000: (np.zeros(n, np.int64),),
+    count_primes: lambda n=300_000: (n,),
+    hash_chain: lambda n=100_000: (np.zeros(n, np.int64), 100),
+    kepler: lambda n=300_000: (np.zeros(n), rng.uniform(0, 6, n), 0.5),
+    interpolate: lambda n=2 * 10**6: (np.zeros(n), rng.random(n), rng.random(1000)),
+    binary_search: lambda n=500_000: (np.zeros(n, np.int64), rng.random(n), np.sort(rng.random(4000))),
+    row_sums: lambda n=2000: (np.zeros(n), rng.random((n, 1000))),
+    distances: lambda n=1200: (np.zeros((n, n)), rng.random((n, 8))),
+    transpose: lambda n=1500: (np.zeros((n, n)), rng.random((n, n))),
+    to_grey: lambda n=1500: (np.zeros((n, n), np.uint8), rng.integers(0, 256, (n, n, 3), np.uint8)),
+    gaussians: lambda n=50_000: (np.zeros(n, np.float32), rng.random(n, np.float32), rng.random(100, np.float32)),
+}

@@ -1,54 +1,65 @@
-"""Times the 13 reference kernels beside Numba, in interleaved rounds, and checks every result."""
+"""The method that the benchmarks share: contestants take turns, and the best time counts. It needs only NumPy."""
 
 import argparse
-import statistics
+import functools
+import itertools
+import math
 import time
 
-import kernels
-import numba_kernels
 import numpy as np
 
-import offramp
-
-# Each runtime's threads spin for a while after a call. This lets them fall asleep before another's turn.
-PAUSE = 0.02
+# In seconds. The last contestant's threads spin after its calls, PyOMP's for 0.2, and are asleep by the end of the
+# pause and the warm-up. Memory takes 0.1 under load to reach its full speed.
+PAUSE, WARM_UP, TIMED = 0.05, 0.15, 0.05
+SHORTEST_SAMPLE = 1e-4  # quicker calls are timed in batches
 
 
 def fresh(arguments):
     return [argument.copy() if isinstance(argument, np.ndarray) else argument for argument in arguments]
 
 
-def check(name, result, expected):
-    # Numba adds a float32 sum in float32, from left to right, which is good to only a few digits.
-    tolerance = 1e-9 if np.asarray(result).dtype != np.float32 else 0.1 if np.ndim(expected) == 0 else 1e-4
-    np.testing.assert_allclose(result, expected, rtol=tolerance, atol=1e-9, err_msg=name)
-
-
-def best_times(functions, arguments, rounds):
-    """The least time that each function took, in milliseconds."""
-    best = [float("inf")] * len(functions)
-    for _ in range(rounds):
-        for position, function in enumerate(functions):
-            time.sleep(PAUSE)
-            for _ in range(2):  # the first call wakes the threads and fills the caches
-                start = time.perf_counter()
+def turn(function, arguments):
+    """Calls the function again and again. Gives the least time for a call after the warm-up, in milliseconds."""
+    batch = 1
+    for duration in (WARM_UP, TIMED):
+        best, end = math.inf, time.perf_counter() + duration
+        while (start := time.perf_counter()) < end or best == math.inf:
+            for _ in itertools.repeat(None, batch):
                 function(*arguments)
-                best[position] = min(best[position], 1e3 * (time.perf_counter() - start))
+            elapsed = time.perf_counter() - start
+            best = min(best, elapsed / batch)
+            if elapsed < SHORTEST_SAMPLE:
+                batch *= 2
+    return 1e3 * best
+
+
+def race(turns, rounds):
+    """The least that each of `turns` gave, a time or a list of times, in interleaved rounds."""
+    best = [math.inf] * len(turns)
+    for _ in range(rounds):
+        for position, take_turn in enumerate(turns):
+            time.sleep(PAUSE)
+            best[position] = np.minimum(best[position], take_turn())
     return best
 
 
-def compare(cases, rounds):
-    """`cases` gives a name, the arguments, and our function followed by Numba's without and with fastmath."""
-    print(f"{'ms':16}{'offramp':>9}{'Numba':>9}{'fastmath':>9}{'ratio':>9}{'fastmath':>9}")
-    ratios = []
-    for name, arguments, functions in cases:
-        ours, *theirs = (function(*fresh(arguments)) for function in functions)
-        check(name, ours, theirs[0])
-        ours, *theirs = best_times(functions, arguments, rounds)
-        ratios.append([peer / ours for peer in theirs])
-        print(f"{name:16}" + "".join(f"{figure:9.2f}" for figure in (ours, *theirs, *ratios[-1])), flush=True)
-    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    print(f"{'geometric mean':43}" + "".join(f"{mean:9.2f}" for mean in means))
+def best_times(functions, arguments, rounds):
+    return race([functools.partial(turn, function, arguments) for function in functions], rounds)
+
+
+def agree(result, expected, is_rough=False):
+    """Whether two results differ by rounding alone. A rough one comes from fast math."""
+    result, expected = np.asarray(result), np.asarray(expected)
+    if result.shape != expected.shape:
+        return False
+    if np.array_equal(result, expected):
+        return True
+    if expected.dtype.kind != "f":  # a fused multiplication changes a few of Mandelbrot's counts
+        return is_rough and np.mean(result != expected) < 1e-3
+    if expected.dtype == np.float32 and expected.ndim == 0:
+        return np.allclose(result, expected, rtol=0.1)  # the peers add millions of values in float32, left to right
+    tolerance = 1e-5 if is_rough or expected.dtype == np.float32 else 1e-9
+    return np.allclose(result, expected, rtol=tolerance, atol=tolerance)
 
 
 def options(description, names):
@@ -57,16 +68,3 @@ def options(description, names):
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--device", default="cpu")
     return parser.parse_args()
-
-
-if __name__ == "__main__":
-    chosen = options(__doc__, kernels.NAMES)
-    peers = [numba_kernels.compiled(fastmath) for fastmath in (False, True)]
-    with offramp.device(chosen.device):
-        compare(
-            (
-                (name, kernels.arguments(name), [getattr(kernels, name), *(peer[name] for peer in peers)])
-                for name in chosen.names
-            ),
-            chosen.rounds,
-        )
