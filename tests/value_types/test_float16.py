@@ -5,6 +5,7 @@ import pytest
 from numpy_properties import agrees
 from support import assemble, assert_same, check, define
 
+import offramp
 from offramp import jit, omp
 
 EVERY = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
@@ -45,6 +46,20 @@ def scale(x, factor, counts):
 
 def test_in_a_region(device):
     check(scale, np.linspace(-3, 3, 77).astype(np.float16), np.float16(1.7), np.zeros(2, np.float16))
+
+
+def test_lanes_exchange_halves_and_complex_numbers():
+    function = define("""
+        def f(x, z):
+            with omp("target parallel num_threads(32)"):
+                i = omp_get_thread_num()
+                x[i], z[i] = gpu.shfl_xor(0xFFFFFFFF, x[i], 31), gpu.shfl_xor(0xFFFFFFFF, z[i], 31)
+    """)
+    x, z = np.linspace(-1, 1, 32, dtype=np.float16), np.exp(np.arange(32) * 1j)
+    expected = x[::-1].copy(), z[::-1].copy()
+    with offramp.device("vgpu"):
+        function(x, z)
+    assert_same((x, z), expected)
 
 
 def test_scalars():

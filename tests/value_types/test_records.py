@@ -125,6 +125,9 @@ def test_atomics_and_device_arrays(device):
     assert cells.numpy().tolist() == [(0, 34), (34, 33), (33, 33)]
 
 
+LOOP = "with omp('parallel for'):\n  for i in range(n): "
+
+
 @pytest.mark.parametrize(
     ("code", "marked", "advice"),
     [
@@ -134,8 +137,10 @@ def test_atomics_and_device_arrays(device):
         ("return a + a", "a + a", "one field"),
         ("return a.sum()", "a.sum()", "field"),
         ("a[0] = 1, 2", "a[0]", "7 fields"),
+        (LOOP + "a[a.cell.row[i]].position += 1", "a[a.cell.row[i]].position += 1", "same element of 'a'"),
+        (LOOP + "a.stress[i, 0, 1] = a[i + 1].stress[0, 1]", "a.stress[i, 0, 1]", "another of its"),
         ("return a[0][n]", "a[0][n]", "by its name"),
-        ("with omp('parallel for'):\n  for i in range(n): a[i].mass = a['mass'][i - 1]", "a[i].mass", "another of its"),
+        (LOOP + "a[i].mass = a['mass'][i - 1]", "a[i].mass", "another of its"),
     ],
 )
 def test_refusals(code, marked, advice):

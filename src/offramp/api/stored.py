@@ -15,7 +15,7 @@ import numpy as np
 
 from offramp.compiler import units
 from offramp.compiler.frontend.captures import ABSENT, Capture, captured, fetch, is_unchanging
-from offramp.compiler.frontend.values import Static, ValueType, from_python
+from offramp.compiler.frontend.values import Named, Static, ValueType, from_python, is_named_tuple
 from offramp.compiler.ir.types import Array, Scalar
 from offramp.compiler.ir.values import Const, Var
 from offramp.core import cache
@@ -52,6 +52,9 @@ class _Describer:
         match value:
             case tuple() if type(value) is tuple:
                 return f"({', '.join(map(self.text, value))})"
+            case Named() if is_named_tuple(kind := value.kind):
+                items = self.text((tuple(value), from_python(tuple(kind._field_defaults.values()))))
+                return f"{self._number(kind)} {kind._fields} {items}"
             case Scalar() | Array():
                 return repr(value)
             case Const(number):

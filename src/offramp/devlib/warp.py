@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 FULL_MASK = (1 << WARP_SIZE) - 1
 
-_FLOATS: Any = (float, np.float32)
+_FLOATS: Any = (float, np.float32, np.float16)
 _SIGNED = (int, np.signedinteger)
 _PART_BITS = 22  # a third of 64 bits, and narrow enough for 32 parts to add up in 32 bits
 
@@ -92,6 +92,7 @@ def _word(value: Any) -> Any:
 
 @native(inline=True)
 def _value(word: Any, like: Any) -> Any:
+    word = np.uint16(word) if isinstance(like, np.float16) else word
     return type(like)(from_bits(word) if isinstance(like, _FLOATS) else word)
 
 
@@ -105,6 +106,9 @@ def _by_halves(name: str, mask: int, word: Any, *others: int) -> Any:
 
 @native(inline=True)
 def _shuffle(name: str, mask: int, value: Any, lane: int, width: int) -> Any:
+    if isinstance(value, (complex, np.complex64)):
+        real, imaginary = _shuffle(name, mask, value.real, lane, width), _shuffle(name, mask, value.imag, lane, width)
+        return type(value)(real, imaginary)
     # The last operand holds the bits that number a segment, above the lane that bounds it.
     bounds = (WARP_SIZE - int(width)) << 8 | (0 if name == "shfl_up" else WARP_SIZE - 1)
     return _value(_by_halves(name, mask, _word(value), lane, bounds), value)

@@ -13,7 +13,7 @@ from offramp.compiler.ir.values import NULL, Const, Expr, Op, Var, op
 from offramp.core.requests import STANDARD_STREAMS
 
 ABSENT = Static(object())
-_UNCHANGING_PACKAGES = ("builtins", "cmath", "math", "numpy", "offramp")
+_UNCHANGING_PACKAGES = ("builtins", "cmath", "math", "numpy", "offramp", "operator")
 
 
 class Capture(NamedTuple):
@@ -74,6 +74,8 @@ class Captures:
         closure = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         if name in closure:
             return self._read(closure[name], name)
+        if function.__module__ == "offramp.random":  # whose globals never change
+            return from_python(function.__globals__.get(name, fetch(sys.modules["builtins"], name)))
         value = self._read(function.__globals__, name)
         return from_python(fetch(sys.modules["builtins"], name)) if value == ABSENT else value
 

@@ -92,7 +92,9 @@ def variables_in(value: Value) -> tuple[Var, ...]:
 def map_leaves(value: Value, change: Callable[[Expr], Expr]) -> Value:
     if isinstance(value, tuple):
         return rebuilt(value, (map_leaves(item, change) for item in value))
-    return compound(value.type, list(map(change, components(value)))) if isinstance(value, Expr) else value
+    if isinstance(value, Expr) and value.type.is_compound:
+        return compound(value.type, list(map(change, components(value))))
+    return change(value) if isinstance(value, Expr) else value
 
 
 def fresh(type: ValueType, name: str = "") -> Value:

@@ -8,7 +8,7 @@ import copy
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,10 @@ class Scalar:
     bits: int
     weak: bool = False
     record: Record | None = None
+    is_compound: bool = field(init=False, repr=False, compare=False)  # worked out once, since every operation asks
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "is_compound", self.kind in "cV" or (self.kind, self.bits) == ("f", 16))
 
     def __str__(self) -> str:
         if self.record:
@@ -51,10 +55,6 @@ class Scalar:
     @property
     def strong(self) -> "Scalar":
         return Scalar(self.kind, self.bits) if self.weak else self
-
-    @property
-    def is_compound(self) -> bool:
-        return self.kind in "cV" or (self.bits == 16 and self.kind == "f")
 
     @property
     def real(self) -> "Scalar":

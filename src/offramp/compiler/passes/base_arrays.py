@@ -1,5 +1,7 @@
 """Restates an access through a view, such as `a[i][j]`, as one to the array that the view is of."""
 
+import math
+
 from offramp.compiler.ir.values import Expr, Op, Var, data, shape, strides
 from offramp.compiler.passes.dependence import Access
 from offramp.compiler.passes.polynomials import Polynomial
@@ -8,9 +10,39 @@ from offramp.compiler.passes.trace import Trace
 
 def in_base_array(access: Access, trace: Trace) -> Access:
     """The access is left as it is if the view cannot be followed, or if its shape differs between iterations."""
-    view = access.array
-    if not all(trace.is_invariant(size.variables) for size in shape(view)) or isinstance(view, Var):
+    if isinstance(access.array, Var) or not (found := _located(access, trace)):
         return access
+    base, distance = found
+    indices = _indices(base, distance) if base.scalar == access.array.scalar else None
+    return access._replace(array=base, indices=indices) if indices else access
+
+
+def in_base_records(access: Access, trace: Trace) -> Access:
+    """As `in_base_array`, but an access to records gets one more index: how many bytes into its record it lies.
+
+    So an element of a field that is itself an array can be compared with any other use of those records.
+    """
+    found = _located(access, trace)
+    if not (found and found[0].scalar.record):
+        return in_base_array(access, trace)
+    base, distance = found
+    outer, inner = Polynomial.of(0), Polynomial.of(access.bytes.start)
+    for number, factors in distance:
+        product = math.prod(map(Polynomial.of, factors), start=Polynomial.of(1))
+        is_whole = not set(factors).isdisjoint(strides(base))
+        within = 0 if is_whole else number % base.scalar.size
+        outer, inner = outer + product * (number - within), inner + product * within
+    indices = _indices(base, outer)
+    if indices is None:
+        return access._replace(indices=(*access.indices, inner)) if access.array is base else access
+    return access._replace(array=base, indices=(*indices, inner))
+
+
+def _located(access: Access, trace: Trace) -> tuple[Var, Polynomial] | None:
+    """The array that the access is to a view of, and how many bytes into that the element lies."""
+    view = access.array
+    if not all(trace.is_invariant(size.variables) for size in shape(view)):
+        return None
     start, distance = data(view), Polynomial.of(0)
     while isinstance(start, Op) and start.name == "offset":
         distance += Polynomial.of(start.operands[1])
@@ -18,9 +50,9 @@ def in_base_array(access: Access, trace: Trace) -> Access:
     for index, stride in zip(access.indices, strides(view), strict=True):
         distance += index * Polynomial.of(stride)
     match start:
-        case Op("data", (Var() as base,)) if base.scalar == view.scalar and (indices := _indices(base, distance)):
-            return access._replace(array=base, indices=indices)
-    return access
+        case Op("data", (Var() as base,)):
+            return base, distance
+    return None
 
 
 def _indices(array: Expr, distance: Polynomial) -> tuple[Polynomial, ...] | None:

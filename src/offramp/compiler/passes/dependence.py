@@ -45,6 +45,8 @@ class Access(NamedTuple):
         return range(start, start + self.value.scalar.size)
 
     def is_other_field(self, other: "Access") -> bool:
+        if not self.array.scalar.is_compound:
+            return False
         own, others = self.bytes, other.bytes
         return (own.stop <= others.start or others.stop <= own.start) and self.array == other.array
 

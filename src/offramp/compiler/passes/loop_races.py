@@ -4,7 +4,7 @@ from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import Array
 from offramp.compiler.ir.values import Const, Expr, Op, Var, substitute
-from offramp.compiler.passes.base_arrays import in_base_array
+from offramp.compiler.passes.base_arrays import in_base_records
 from offramp.compiler.passes.dependence import Access, accesses, conflicting, constant_distance, distinct
 from offramp.compiler.passes.polynomials import Polynomial
 from offramp.compiler.passes.trace import Trace, derived, ranges
@@ -49,7 +49,7 @@ class LoopCheck:
     def run(self) -> None:
         shared = [
             access
-            for access in (in_base_array(access, self.trace) for access in accesses(self.trace))
+            for access in (in_base_records(access, self.trace) for access in accesses(self.trace))
             if access.step.original in self.exposed and self._is_shared(access)
         ]
         for write, other in conflicting(distinct(shared)):
@@ -57,6 +57,8 @@ class LoopCheck:
                 assert isinstance(write.array, Var)
                 name = write.array.name
                 cause, fix = mistake
+                if write.array.scalar.record and "reduction" in fix:
+                    fix = "take the field out first, as in x = {}['x'], and add 'reduction(+: x)'"
                 if self.takes_word:
                     fix += f"; or add 'shared({name})', if you know that it is safe"
                 else:

@@ -79,7 +79,10 @@ def view_of(construct: Construct, item: ast.expr) -> Expr:
     key = item.slice.elts if isinstance(item.slice, ast.Tuple) else [item.slice]
     dots = [] if any(isinstance(part, ast.Constant) and part.value is ... for part in key) else [ast.Constant(...)]
     whole = ast.Subscript(item.value, ast.Tuple([*key, *dots], ast.Load()), ast.Load())
-    section = expressions.lower(construct.scope, ast.fix_missing_locations(ast.copy_location(whole, item)))
+    is_field = isinstance(item.slice, ast.Constant) and isinstance(item.slice.value, str)
+    section = expressions.lower(
+        construct.scope, item if is_field else ast.fix_missing_locations(ast.copy_location(whole, item))
+    )
     if not (isinstance(section, Expr) and isinstance(section.type, Array)):
         raise construct.error(variable_of(item), "a section is a slice of an array", "write it as in a[low:high]")
     return section
