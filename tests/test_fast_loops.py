@@ -21,6 +21,9 @@ LOOPS = {
     "past the end": "for j in range(m): out[i, j] = a[i, j + (i == n - 1)]",
     "unreached": "for j in range(m):\n if j > m: out[i, 0] += a[i, m + 5]",
     "run-time distance": "for j in range(n % 5, m): out[i, j] += out[i, j - n % 5]",
+    "window": "for j in range(m):\n for q in range(max(j - 2, 0), min(m, j + n % 4)): out[i, j] += a[i, q] * q",
+    "search": "for j in range(m):\n k = 0\n while k < m and a[i, j] > v[k]: k += 1\n out[i, j] = k",
+    "lags": "for j in range(m):\n for k in range(m - j): out[i, j] += a[i, k] * b[i, k + j]",
     "sparse": "k = int(a[i, 0] * 1.05) * 50 + 3\nwhile k > 1: k = k // 3 if k % 7 else k - 1\nout[i, 0] = k",
 }
 SHAPES = [(0, 5), (1, 70), (7, 9), (37, 3), (40, 2), (33, 4), (70, 37)]

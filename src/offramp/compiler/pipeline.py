@@ -30,6 +30,7 @@ from offramp.compiler.passes import (
 from offramp.compiler.passes.clocks import clock_regions
 from offramp.compiler.passes.compute.rules import check_nesting
 from offramp.compiler.passes.compute.stages import find_loops, place_loops
+from offramp.compiler.passes.counters import split_counters
 from offramp.compiler.passes.deadlocks import check_deadlocks
 from offramp.compiler.passes.flatten import flatten_arrays
 from offramp.compiler.passes.gate import gate
@@ -174,6 +175,7 @@ class HostCompilation(_Compilation):
         yield "plan polls", lambda f: polls.plan_polls(f.body)
         yield "hoist", lambda f: hoist.hoist_checks(f.body, improve)
         yield "jam", lambda f: jam_loops(f.body)
+        yield "counters", lambda f: split_counters(f.body)
         yield "flatten", flatten_arrays
         yield "simplify", _for_target(None)
         yield "gate", _checked(lambda body: gate(body, None))

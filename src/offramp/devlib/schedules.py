@@ -5,7 +5,7 @@ from offramp.core.native import native
 from offramp.core.primitives import atomic_add, atomic_load, compare_exchange, context, quotient, remainder
 from offramp.devlib.contexts import has_failed
 
-CHUNKS_PER_THREAD = 32
+CHUNKS_PER_THREAD, _FEWEST_CHUNKS = 32, 6
 _CHUNK_GRAIN = 64  # a whole number of vectors
 
 
@@ -82,8 +82,10 @@ def balanced(total: int, among_teams: bool, in_order: bool) -> tuple[int, int]:
     """The CPU's own choice for a region's only loop, if its iterations differ in cost."""
     team = context().league if among_teams else context().team
     size = total if in_order or team.size == 1 else max(quotient(total, team.size * CHUNKS_PER_THREAD), 1)
-    if size > _CHUNK_GRAIN // 4 and total >= 4 * _CHUNK_GRAIN * team.size:
-        size = size + _CHUNK_GRAIN - 1 & -_CHUNK_GRAIN
+    grain = _CHUNK_GRAIN
+    while grain > 1 and total < _FEWEST_CHUNKS * grain * team.size:
+        grain >>= 1
+    size = size + grain - 1 & -grain
     # What comes after a failure need not run. What comes before it is taken already, and may fail first.
     begin = total if has_failed(team) else min(atomic_add(team.iterations_taken, size), total)
     return begin, min(begin + size, total)

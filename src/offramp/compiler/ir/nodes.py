@@ -212,6 +212,11 @@ class Index(Statement):
 
 
 @dataclass(eq=False, repr=False)
+class Guess(Index):
+    """Of a loop's bound. With a size of 0 and no error, it only assigns its value."""
+
+
+@dataclass(eq=False, repr=False)
 class Guard(Statement):
     """Runs the body, and carries on after it even if it fails."""
 

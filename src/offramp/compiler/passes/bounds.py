@@ -63,7 +63,7 @@ def safe_range(
         if isinstance(step.traced, ir.Index) and is_wanted(step):
             index = Polynomial.of(usual_value(step.traced))
             found = SafeRange()
-            margins = [index, Polynomial.of(step.traced.size) - 1 - index]
+            margins = [] if isinstance(step.traced, ir.Guess) else [index, Polynomial.of(step.traced.size) - 1 - index]
             if step.traced.guess:
                 _, low, high = map(Polynomial.of, step.traced.guess)
                 margins += [index - low, high - 1 - index]

@@ -1,9 +1,13 @@
 """Notes what a clamped or periodic index is away from the edges: `min(i + 1, n - 1)` and `(i + 1) % n` are `i + 1`.
 
 The fast copy of the loop then uses that, and so reads neighbouring elements. The edges go to the fallback.
+The same goes for the clamped bounds of an inner loop, as in `range(max(i - r, 0), min(i + r + 1, n))`.
 """
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
@@ -24,25 +28,49 @@ def guess_indices(body: ir.Body) -> ir.Body:
             return None
         own = ranges(loop)[-1]
         trace = Trace(walk.bodies(loop)[0], [each.counter for each in ranges(loop)])
-        guesses = {
-            step.original: guess
-            for step in trace.steps
-            if isinstance(step.traced, ir.Index)
-            and not step.traced.guess
-            and (guess := _guess(step.traced.index, own, step.loops, trace, sizes))
-        }
+        changes: dict[ir.Statement, Callable[[Any], ir.Body]] = {}
+        for step in trace.steps:
+            guess = functools.partial(_guess, loop=own, inner=step.loops, trace=trace, sizes=sizes)
+            match step.traced:
+                case ir.Index(_, index, guess=()) if found := guess(index):
+                    changes[step.original] = functools.partial(_guessed_index, found)
+                case ir.For(_, start, stop) if _is_clamp(start, "max") or _is_clamp(stop, "min"):
+                    for_start = guess(start) if _is_clamp(start, "max") else ()
+                    for_stop = guess(stop) if _is_clamp(stop, "min") else ()
+                    changes[step.original] = functools.partial(_guessed_bounds, for_start, for_stop)
 
         def guessed(statements: ir.Body) -> ir.Body:
-            return [
-                replace(part, guess=guesses[part])
-                if isinstance(part, ir.Index) and part in guesses
-                else walk.map_bodies(part, guessed)
-                for part in statements
-            ]
+            result: ir.Body = []
+            for old in statements:
+                new = walk.map_bodies(old, guessed)
+                result += changes[old](new) if old in changes else [new]
+            return result
 
         return guessed([loop])
 
     return walk.rewrite(body, change)
+
+
+def _guessed_index(guess: tuple[Expr, ...], index: ir.Index) -> ir.Body:
+    return [replace(index, guess=guess)]
+
+
+def _is_clamp(bound: Expr, name: str) -> bool:
+    """Just one, so that the loop's true range lies within the guessed one."""
+    bound = uncast(bound)
+    if not (isinstance(bound, Op) and bound.name == name):
+        return False
+    return not any(effects.mentions(part, "min", "max", "modulo") for part in bound.operands)
+
+
+def _guessed_bounds(for_start: tuple[Expr, ...], for_stop: tuple[Expr, ...], loop: ir.For) -> ir.Body:
+    before: ir.Body = []
+    bounds = [loop.start, loop.stop]
+    for at, guess in enumerate((for_start, for_stop)):
+        if guess:
+            before.append(ir.Guess(target := Var(bounds[at].type), bounds[at], ZERO, None, guess, span=loop.span))
+            bounds[at] = target
+    return [*before, replace(loop, start=bounds[0], stop=bounds[1])]
 
 
 def _guess(

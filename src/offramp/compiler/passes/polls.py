@@ -14,6 +14,7 @@ from offramp.compiler.ir.build import as_unsigned, trip_count
 from offramp.compiler.ir.types import INT, Array
 from offramp.compiler.ir.values import Const, Expr, Op, Var, convert, op, select
 from offramp.compiler.passes import costs
+from offramp.compiler.passes.counters import stepping
 from offramp.devlib import interrupts
 
 # In the units of `costs`:
@@ -66,22 +67,10 @@ def _plan(loop: ir.For, turn: int, is_nested: bool) -> tuple[int, int]:
     return (1, turn) if turn >= UNKNOWN else (BETWEEN_POLLS // turn, UNKNOWN)
 
 
-def _counters(loop: ir.For | ir.Loop) -> set[Expr]:
-    """The variables that each turn changes by one constant."""
-    if isinstance(loop, ir.For):
-        return {loop.counter}
-    found: set[Expr] = set()
-    counts = walk.assignment_counts(loop.body)
-    for statement in loop.body:
-        match statement:
-            case ir.Assign(target, Op("add" | "sub", (old, Const()))) if old is target and counts[target] == 1:
-                found |= {target} if target.scalar.bits == 64 else set()
-    return found
-
-
 def _sweeps(loop: ir.For | ir.Loop) -> bool:
     """Whether each turn touches memory further on, so that the size of memory bounds their number."""
-    changing, moving = walk.assigned([loop]).keys(), _counters(loop)
+    changing = walk.assigned([loop]).keys()
+    moving: set[Expr] = {loop.counter} if isinstance(loop, ir.For) else {*stepping(loop)}
 
     def moves(value: Expr) -> bool:
         match value:

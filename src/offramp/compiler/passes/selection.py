@@ -12,8 +12,9 @@ from offramp.compiler.frontend.functions import library_emitter
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.liveness import Liveness
-from offramp.compiler.ir.values import FALSE, TRUE, Expr, strides
+from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, Var, strides, uncast
 from offramp.compiler.passes import costs, lockstep
+from offramp.compiler.passes.counters import stepping
 from offramp.compiler.passes.dependence import Access, accesses
 from offramp.compiler.passes.independence import Independence, independence
 from offramp.compiler.passes.polynomials import Polynomial
@@ -156,6 +157,14 @@ class _VectorEstimate:
         self.counter, self.trace, self.vector_bytes = loop.counter, trace, vector_bytes
         self.traced = {step.original: step.traced for step in trace.steps}
         self.accesses = {access.step.original: access for access in accesses(trace)}
+        self.guessed = {uncast(at.index) for at in self.traced.values() if isinstance(at, ir.Index) and at.guess}
+        starts = {part.target: part.value for part in walk.find(loop.body, ir.Assign)[::-1]}
+        self.counters = {
+            each
+            for inner in walk.find(loop.body, ir.Loop)
+            for each in stepping(inner)
+            if isinstance(starts.get(each), Const)
+        }
         self.in_turn = {access.step.original for update in verdict.updates for access in update}
         partials = [accumulator.variable for accumulator in verdict.accumulators]
         self.varying = derived(loop.body, lambda statement: False, [loop.counter, *partials])
@@ -195,7 +204,11 @@ class _VectorEstimate:
             case ir.Call(_, function) if function.options.cold:
                 return 0
         cost = costs.of_statement(statement)
-        if any(effects.mentions(operand, "floor_divide", "modulo") for operand in walk.operands(statement)):
+        traced = self.traced[statement]
+        if isinstance(traced, ir.Assign) and uncast(traced.value) in self.guessed:
+            return 0
+        divides = any(effects.mentions(operand, "floor_divide", "modulo") for operand in walk.operands(statement))
+        if divides and any(map(self._varies, walk.operands(traced))):
             # They go by way of floats, which only the widest vectors make worth while.
             return cost * (2 / self.width if self.vector_bytes == 64 else 2)
         is_test = isinstance(statement, ir.Check | ir.If) and self.vector_bytes < 64  # which has no mask registers
@@ -213,14 +226,20 @@ class _VectorEstimate:
         moves = [loop.counter in access.variables for loop in loops[::-1][: 1 if access.writes else 2]]
         return cost / costs.USUAL_TRIP_COUNT + 1 / self.width if is_followed and not all(moves) else cost
 
+    def _steps_alike(self, variable: Var) -> bool:
+        """Whether it is a counter that `counters` will split, as far as can be told."""
+        return self.trace.origins.get(variable) in self.counters
+
     def _spacing(self, access: Access) -> int | None:
         """How many values apart the lanes' elements are, if that is known."""
         if self._varies(access.array):
             return None
         distance = Polynomial.of(0)
         for index, stride in zip(access.indices, strides(access.array), strict=True):
+            for inner in reversed(access.step.loops):  # the lanes go through those in step
+                index = index.at(inner.counter, inner.start) if inner.counter in index.variables else index
             line = index.split(self.counter)
-            if not line or self._varies(line[1]):
+            if not line or any(self._varies(each) for each in line[1].variables if not self._steps_alike(each)):
                 return None
             distance += line[0] * Polynomial.of(stride)
         spacing, left = divmod(distance.constant or 0, access.value.scalar.size)

@@ -20,6 +20,7 @@ from offramp.compiler.passes.uniformity import Stride, Uniformity
 from offramp.compiler.passes.vector_memory import VectorMemory
 
 CHEAPER_THAN_A_BRANCH = 12  # instructions
+PATIENCE = 8  # turns with few lanes, which cost about as much as taking those lanes apart
 
 
 def vector_form(function: ir.Function, lanes: int) -> ir.Function:
@@ -199,10 +200,13 @@ class Vectorizer:
                 out.assign(counter, counter + 1)
             out.emit(ir.Block(done, [ir.Loop(turn, loop.polls_every)]))
             return
+        may_go_scalar = self.few and isinstance(loop, ir.Loop) and parked and len(parked) == len(walk.escapes([loop]))
+        sparse_turns = out.variable(ZERO) if may_go_scalar else None
         with out.into([]) as turn:
             active = self._without(mask, parked)
-            if self.few and isinstance(loop, ir.Loop) and parked and len(parked) == len(walk.escapes([loop])):
-                with out.when(op("count_ones", self._bits(active)) <= self.few, rare=True):
+            if sparse_turns and isinstance(loop, ir.Loop):
+                out.assign(sparse_turns, sparse_turns + convert(op("count_ones", self._bits(active)) <= self.few, INT))
+                with out.when(sparse_turns > PATIENCE, rare=True):
                     self._lane_by_lane(loop, active)
                     out.emit(ir.Exit(done))
             self.body(loop.body, active, when_empty=done)
