@@ -2,6 +2,8 @@
 
 import dataclasses
 import enum
+import inspect
+from collections.abc import Callable
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
@@ -25,6 +27,18 @@ from offramp.compiler.ir.types import INT, Pointer
 from offramp.core.errors import CompileError, Span
 from offramp.core.layouts import MANY_ROWS, MAX_WIDTH
 from offramp.core.requests import held_as
+
+
+def binder(function: Callable[..., Any]) -> Callable[..., tuple[Any, ...]]:
+    """Takes what the function takes, and gives a value for each parameter. `Signature.bind` is 20 times slower."""
+    parameters = inspect.signature(function, follow_wrapped=False).parameters
+    bare = inspect.Signature([inspect.Parameter(name, each.kind) for name, each in parameters.items()])
+    bind: Callable[..., tuple[Any, ...]] = eval(
+        f"lambda {str(bare)[1:-1]}: ({''.join(f'{name},' for name in parameters)})"
+    )
+    for name in ("__defaults__", "__kwdefaults__", "__qualname__"):
+        setattr(bind, name, getattr(function, name))
+    return bind
 
 
 def type_of_argument(argument: Any, name: str, place: Span) -> ValueType:

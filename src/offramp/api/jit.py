@@ -13,7 +13,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from offramp.api import arrays, sources, stored
-from offramp.api.arguments import type_of_argument
+from offramp.api.arguments import binder, type_of_argument
 from offramp.api.strings import covers
 from offramp.compiler import units
 from offramp.compiler.frontend.values import ValueType
@@ -46,8 +46,8 @@ class CompiledFunction(Generic[P, R]):
         self.py_func = function
         # The file is read now, since it may have been edited by the time of the first call.
         self.__offramp__ = Compilable(function, options, source or sources.source_lines(function))
-        self._signature = inspect.signature(function, follow_wrapped=False)
-        self._is_variadic = bool(function.__code__.co_flags & inspect.CO_VARARGS)
+        code = function.__code__
+        self._is_positional = not (code.co_flags & inspect.CO_VARARGS or code.co_kwonlyargcount)
         self._programs: deque[tuple[Any, Program]] = deque(maxlen=MAX_FORMS)
         self._entries: deque[Entry] = deque(maxlen=MAX_FORMS)
         _functions[id(self)] = self
@@ -90,31 +90,31 @@ class CompiledFunction(Generic[P, R]):
         from offramp.api.inspection import show
 
         try:
-            return show(view, self.__offramp__, self._types(arrays.unwrapped(self._bind(args, kwargs))), *options)
+            return show(view, self.__offramp__, self._types(arrays.unwrapped(self._bind(*args, **kwargs))), *options)
         except CompileError as error:
             error.__traceback__ = None
             raise
 
     def _link(self) -> None:
         chain: Callable[..., Any] = self._unmatched
-        for entry in () if self._is_variadic else self._entries:
+        for entry in self._entries if self._is_positional else ():
             chain = entry.before(chain)
         self.__call__ = (_diversion and _diversion(self)) or chain  # type: ignore[method-assign]
 
-    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        """One value for each parameter, in order."""
-        bound = self._signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        return tuple(bound.arguments.values())
+    @functools.cached_property
+    def _bind(self) -> Callable[..., tuple[Any, ...]]:
+        return binder(self.py_func)
 
     def _unmatched(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._entries and not (kwargs or self._is_variadic):
-            # The native path leaves device arrays to Python if the function returns an array.
-            stand_ins = arrays.stand_ins(args)
+        given = self._bind(*args, **kwargs)
+        if self._entries:
+            # The native path leaves to Python defaults, keywords, and device arrays if the result is an array.
+            if (result := self._entries[-1].attempt(*given)) is not Entry.NO_MATCH:
+                return result
+            stand_ins = arrays.stand_ins(given)
             if (result := self._entries[-1].attempt(*stand_ins)) is not Entry.NO_MATCH:
-                return arrays.rewrapped(result, args, stand_ins)
+                return arrays.rewrapped(result, given, stand_ins)
         try:
-            given = self._bind(args, kwargs)
             arguments = arrays.unwrapped(given)
             for _ in range(_MAX_ATTEMPTS):  # another thread may rebind a captured value at any time
                 for entry in list(self._entries)[::-1]:
@@ -133,9 +133,8 @@ class CompiledFunction(Generic[P, R]):
         return Span(self.py_func.__code__.co_filename, self.py_func.__code__.co_firstlineno)
 
     def _types(self, arguments: tuple[Any, ...]) -> tuple[ValueType, ...]:
-        return tuple(
-            type_of_argument(*pair, self._place) for pair in zip(arguments, self._signature.parameters, strict=True)
-        )
+        names = inspect.signature(self._bind).parameters
+        return tuple(type_of_argument(*pair, self._place) for pair in zip(arguments, names, strict=True))
 
     def _extend(self, arguments: tuple[Any, ...]) -> None:
         """Adds an entry to a program that fits the arguments; or, if none does, a program."""
