@@ -9,6 +9,7 @@ from offramp.api.arrays import to_device as to_device
 from offramp.api.choice import current_device as current_device
 from offramp.api.choice import device as device
 from offramp.api.choice import devices as devices
+from offramp.api.choice import release_memory as release_memory
 from offramp.api.hosted import host as host
 from offramp.api.jit import CompiledFunction as CompiledFunction
 from offramp.api.jit import jit as jit
@@ -33,7 +34,7 @@ else:
         from offramp.api import acc_routines, routines
 
         classes = "CompileError CompiledFunction DeviceArray DeviceError Profile"
-        others = "acc current_device device devices gpu host jit omp profile to_device"
+        others = "acc current_device device devices gpu host jit omp profile release_memory to_device"
         return [*classes.split(), *others.split(), *routines.__all__, *acc_routines.__all__]
 
     def __getattr__(name: str) -> Any:

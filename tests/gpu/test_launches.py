@@ -79,6 +79,9 @@ def test_staging_and_repeats_under_the_stand_in_driver():
         assert offramp.current_device() == "cuda:0"
         large = np.arange(900_001)
         assert np.array_equal(offramp.to_device(large).numpy(), large)
+        free = offramp.runtime.devices.current()._call("cuMemGetInfo")[0]
+        offramp.release_memory()
+        assert offramp.runtime.devices.current()._call("cuMemGetInfo")[0] >= free + large.nbytes
 
         served, launch = [], launcher.Launcher.launch
         launcher.Launcher.launch = lambda *given: served.append(launch(*given))

@@ -30,3 +30,9 @@ def devices() -> list[str]:
 
 def current_device() -> str:
     return str(runtime_devices.current() or "cpu")
+
+
+def release_memory() -> None:
+    """Hands back the current device's memory that offramp keeps for reuse, so that other libraries can have it."""
+    if current := runtime_devices.current():
+        current.release_memory()

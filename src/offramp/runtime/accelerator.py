@@ -73,6 +73,11 @@ class Accelerator(abc.ABC):
     def free(self, address: int) -> None:
         """No kernel that uses the memory may still be running."""
 
+    def release_memory(self) -> None:
+        """Gives up the memory that nothing uses."""
+        with self.lock:
+            self.present.collect()
+
     @abc.abstractmethod
     def allocate_mapped(self, size: int) -> int:
         """Zeroed host memory that kernels can use at the same address. It lasts as long as the device."""

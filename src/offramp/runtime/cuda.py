@@ -148,6 +148,10 @@ class CudaGpu(Accelerator):
     def free(self, address: int) -> None:
         self._pool.free(address)
 
+    def release_memory(self) -> None:
+        super().release_memory()
+        self._pool.trim(0)
+
     def allocate_mapped(self, size: int) -> int:
         """A 64-bit process has unified addressing, under which all pinned memory is mapped at the host's address."""
         address = int(self._call("cuMemAllocHost", size))

@@ -6,18 +6,20 @@ take chunks through a pinned buffer of their own, and while one's chunk is on th
 
 import concurrent.futures
 import ctypes
+import mmap
 import os
 import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-CHUNK = 2 << 20
-WORTH_STAGING = 2 * CHUNK  # below this the driver's own staging is as fast
+CHUNK = 4 << 20  # at most
+_LEAST_CHUNK = 512 << 10
+WORTH_STAGING = 4 * _LEAST_CHUNK  # below this the driver's own staging is as fast
 _MAX_THREADS = 8
 
 Copy = Callable[[int, int, int], None]  # to, from, size; it has finished when it returns
-_Step = Callable[[int, int], None]  # from a pinned buffer's address and a chunk's offset
+_Step = Callable[[int, int, int], None]  # from a pinned buffer's address, and a chunk's offset and size
 
 
 class Staging:
@@ -31,29 +33,30 @@ class Staging:
             threading.Thread(target=self._serve, args=(buffer,), name="offramp staging", daemon=True).start()
 
     def upload(self, address: int, host_address: int, size: int) -> None:
-        def step(buffer: int, offset: int) -> None:
-            ctypes.memmove(buffer, host_address + offset, count := min(CHUNK, size - offset))
+        def step(buffer: int, offset: int, count: int) -> None:
+            ctypes.memmove(buffer, host_address + offset, count)
             self._upload(address + offset, buffer, count)
 
         self._in_chunks(step, size)
 
     def download(self, host_address: int, address: int, size: int) -> None:
-        def step(buffer: int, offset: int) -> None:
-            self._download(buffer, address + offset, count := min(CHUNK, size - offset))
+        def step(buffer: int, offset: int, count: int) -> None:
+            self._download(buffer, address + offset, count)
             ctypes.memmove(host_address + offset, buffer, count)
 
         self._in_chunks(step, size)
 
     def _in_chunks(self, step: _Step, size: int) -> None:
-        offsets = iter(range(0, size, CHUNK))
+        chunk = min(max(size // (2 * self._thread_count) & -mmap.PAGESIZE, _LEAST_CHUNK), CHUNK)
+        offsets = iter(range(0, size, chunk))
 
         def take_chunks(buffer: int) -> None:
             for offset in offsets:
-                step(buffer, offset)
+                step(buffer, offset, min(chunk, size - offset))
 
         shares: list[Future[None]] = []
         try:
-            for _ in range(min(self._thread_count, -(-size // CHUNK))):
+            for _ in range(min(self._thread_count, -(-size // chunk))):
                 share: Future[None] = Future()
                 self._work.put((take_chunks, share))
                 shares.append(share)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import all_of
-from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, Op, op, uncast
+from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, Op, Var, op, uncast
 from offramp.compiler.passes.bounds import safe_range
 from offramp.compiler.passes.main_loop import substituted
 from offramp.compiler.passes.trace import Trace
@@ -40,6 +40,25 @@ def without_checks(body: ir.Body, only_unguarded: bool) -> tuple[Expr, ir.Body]:
                     conditions += [*needs, low >= 0, high < size]
                     simpler[original] = [ir.Assign(original.target, original.index, span=original.span)]
     return all_of(list(dict.fromkeys(conditions))), substituted(body, simpler.get)
+
+
+def without_repeated_checks(body: ir.Body) -> ir.Body:
+    """An index that has been brought into range already is used again, so that LLVM sees the same element."""
+    counts = walk.assignment_counts(body)
+    traced = {step.original: step.traced for step in Trace(body).steps}
+
+    def within(statements: ir.Body, outer: dict[tuple[Expr, Expr], Var]) -> ir.Body:
+        result: ir.Body = []
+        known = dict(outer)
+        for statement in statements:
+            if isinstance(index := traced[statement], ir.Index) and index.error and counts[index.target] == 1:
+                first = known.setdefault((index.index, index.size), index.target)
+                result.append(statement if first is index.target else ir.Assign(index.target, first, span=index.span))
+            else:
+                result.append(walk.map_bodies(statement, lambda inner: within(inner, known)))
+        return result
+
+    return within(body, {})
 
 
 def _is_known(value: Expr, trace: Trace) -> bool:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir import walk
 from offramp.compiler.ir.types import Array
 from offramp.compiler.ir.values import ZERO, Var
 from offramp.compiler.passes.dependence import Access, accesses
@@ -18,9 +18,10 @@ from offramp.compiler.passes.polynomials import Polynomial
 from offramp.compiler.passes.trace import Trace
 
 VECTOR_BYTES = 16
-_USUAL_WIDTH, _MAX_WIDTH = 4, 8
+USUAL_WIDTH, _MAX_WIDTH = 4, 8
 _MAX_STATEMENTS = 100
 _MAX_ACCESSES = 12
+_MAX_CALLS = 2
 
 
 class Jam(NamedTuple):
@@ -33,29 +34,31 @@ def plan_jam(loop: ir.Spread, axes: Sequence[int]) -> Jam | None:
     """`axes` are the nest's loops, starting with the one that neighbouring lanes share."""
     body, axis = loop.body, axes[:2][-1]
     parts, counter, fastest = list(walk.statements(body)), loop.counters[axis], loop.counters[axes[0]]
-    if (
-        not loop.claimed
-        or len(parts) > _MAX_STATEMENTS
-        or walk.contains(body, ir.Loop, ir.Call, ir.Spread, ir.Intrinsic)
-    ):
+    if not loop.claimed or len(parts) > _MAX_STATEMENTS or walk.contains(body, ir.Loop, ir.Spread, ir.Intrinsic):
         return None
     trace = Trace(body, [counter])
     found = [access for access in accesses(trace) if not trace.is_invariant(access.index_variables)]
     inner = [step.traced for step in trace.steps if isinstance(step.traced, ir.For)]
     if not 0 < len(found) <= _MAX_ACCESSES or not all(trace.is_invariant(walk.uses(each)) for each in inner):
         return None
+    if calls := walk.find(body, ir.Call):  # a little math on narrow numbers still waits mostly for memory
+        is_light = len(calls) <= _MAX_CALLS and not inner and all(access.array.scalar.size <= 4 for access in found)
+        if not (
+            is_light and all(call.function.options.library and effects.traits(call.function).is_pure for call in calls)
+        ):
+            return None
     if inner:
         is_plain = set(_outer_loops(body)) == set(walk.find(body, ir.For))
         is_plain &= not any(walk.contains(each.body, ir.Index, ir.Check) for each in inner)
         own = [access for access in found if access.step.loops and counter in access.index_variables]
         # Lanes that each walk a row of their own fill the cache as it is.
         is_plain &= all(fastest not in access.index_variables or follows(access, fastest) for access in own)
-        return Jam(axis, _USUAL_WIDTH, False) if is_plain else None
+        return Jam(axis, USUAL_WIDTH, False) if is_plain else None
     streams = [access for access in found if counter in access.index_variables]
     if len(axes) == 1 and loop.starts[0] == ZERO and streams and all(_is_stream(access, counter) for access in streams):
         largest = max(access.array.scalar.size for access in streams)
         return Jam(axis, min(max(VECTOR_BYTES // largest, 2), _MAX_WIDTH), True)
-    return Jam(axis, _USUAL_WIDTH, False)
+    return Jam(axis, USUAL_WIDTH, False)
 
 
 def follows(access: Access, counter: Var) -> bool:

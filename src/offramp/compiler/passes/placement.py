@@ -7,6 +7,7 @@ the nest, and keep their place in it as an odometer does.
 import functools
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 
 from offramp.compiler.frontend.functions import library_emitter
 from offramp.compiler.frontend.values import leaves
@@ -14,12 +15,13 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import all_of, trip_count
 from offramp.compiler.ir.liveness import Liveness
-from offramp.compiler.ir.types import INT, INT32, UINT32, UINT64
+from offramp.compiler.ir.types import BOOL, INT, INT32, UINT32, UINT64
 from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, Var, constant, convert, op, select
+from offramp.compiler.passes.host_checks import without_repeated_checks
 from offramp.compiler.passes.inner_loops import with_fast_copies
-from offramp.compiler.passes.jam import jammed
-from offramp.compiler.passes.kernels import WIDE_BLOCK, Kernel, LoopFacts, Tuning
-from offramp.compiler.passes.main_loop import substituted
+from offramp.compiler.passes.jam import USUAL_WIDTH, Jam, jammed, plan_jam
+from offramp.compiler.passes.kernels import WIDE_BLOCK, Kernel, Tuning
+from offramp.compiler.passes.main_loop import is_plain_region, substituted
 from offramp.compiler.passes.private_arrays import on_the_stack
 from offramp.compiler.passes.tallies import with_tallies
 from offramp.devlib import schedules
@@ -29,27 +31,47 @@ _DIMENSIONS = ("", "_y", "_z")
 
 def place_main_loop(body: ir.Body, kernel: Kernel, tuning: Tuning) -> ir.Body:
     if not (facts := kernel.loop):
-        return body
+        return _with_jammed_team_loop(body) if tuning.are_apart else body
     (shared,) = (part for part in walk.find(body, ir.Spread) if ir.Level.TEAM in part.levels)
     before: ir.Body = []
     after: ir.Body = []
-    loop = shared
+    loop = replace(shared, body=without_repeated_checks(shared.body))
     parameters = kernel.function.parameters
     if room := {parameters[at]: size for at, size in zip(facts.tallies, tuning.tallies, strict=False) if size}:
-        before, loop, after = with_tallies(shared, room)
-    placer = _Placer(loop, facts, tuning, Liveness(body).after[shared])
+        before, loop, after = with_tallies(loop, room)
+    placer = _Placer(
+        loop, facts.axes, facts.jam if tuning.is_wide else None, tuning.is_narrow, Liveness(body).after[shared]
+    )
     placer.in_tiles() if tuning.is_tiled else placer.in_strides()
     body = substituted(body, lambda part: [*before, *placer.emit.body, *after] if part is shared else None)
     return substituted(body, lambda part: [] if isinstance(part, ir.Barrier) else None) if tuning.is_tiled else body
 
 
+def _with_jammed_team_loop(body: ir.Body) -> ir.Body:
+    """The loop that each team's threads share keeps its strides, but they take several at once.
+
+    Only if there is just one: its registers would leave fewer threads for the others.
+    """
+    regions = [region for region in walk.find(body, ir.Region) if region.level != ir.Level.TEAM]
+    loop = is_plain_region(regions[0]) if len(regions) == 1 and not regions[0].lanes else None
+    if not loop or ir.Level.TEAM in loop.levels or len(loop.counters) > 1 or walk.contains(body, ir.Privatize):
+        return body
+    is_ours = loop.schedule is None and loop.in_order == FALSE and not walk.escapes(loop.body)
+    if not (is_ours and set(regions[0].shared).isdisjoint(walk.assigned(loop.body)) and plan_jam(loop, [0])):
+        return body
+    placer = _Placer(loop, [0], Jam(0, USUAL_WIDTH, False), False, Liveness(body).after[loop])
+    placer.in_strides()
+    return substituted(body, lambda part: placer.emit.body if part is loop else None)
+
+
 class _Placer:
     """Positions count from 0 along each loop of the nest."""
 
-    def __init__(self, loop: ir.Spread, facts: LoopFacts, tuning: Tuning, lasting: frozenset[Var]) -> None:
-        self.emit, self.loop, self.axes, self.lasting = library_emitter(loop.span), loop, facts.axes, lasting
-        self.jam = facts.jam if tuning.is_wide else None
-        self.kind = UINT32 if tuning.is_narrow else UINT64
+    def __init__(
+        self, loop: ir.Spread, axes: Sequence[int], jam: Jam | None, is_narrow: bool, lasting: frozenset[Var]
+    ) -> None:
+        self.emit, self.loop, self.axes, self.jam, self.lasting = library_emitter(loop.span), loop, axes, jam, lasting
+        self.kind = UINT32 if is_narrow else UINT64
 
     def in_tiles(self) -> None:
         """The launch sees to it that no loop is empty."""
@@ -88,7 +110,9 @@ class _Placer:
         ]
         first, step = (
             emit.variable(convert(each, self.kind))
-            for each in leaves(emit.call(schedules.strided, TRUE, TRUE, FALSE, ZERO))
+            for each in leaves(
+                emit.call(schedules.strided, Const(ir.Level.TEAM in loop.levels, BOOL), TRUE, FALSE, ZERO)
+            )
         )
         if not jam:
             with emit.when(first < functools.reduce(operator.mul, counts)):
