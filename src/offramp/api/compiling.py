@@ -31,7 +31,9 @@ def compiled(callee: Compilable, types: Types, device: Accelerator | None) -> tu
     """A program, and the types that it takes, which cover these."""
     with turn(callee):
         general, (function, result, captures) = translate_generally(callee, types)
-        compilation = pipeline.HostCompilation(offloads=device is not None)
+        compilation = pipeline.HostCompilation(
+            offloads=device is not None, gpu_threads=device.resident_threads if device else 0
+        )
         text, (entry,), imports = compilation.entry_module(function)
         services = Services(compilation.sites, result, device)
         machine_code = compilation.machine.object_code(text, cached=callee.options.cache)

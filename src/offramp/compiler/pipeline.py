@@ -65,6 +65,8 @@ from offramp.compiler.stages import Stage, run_stages
 from offramp.core import llvm
 from offramp.core.targets import FIRST_PTX_VERSION, Gpu, Needs
 
+_USUAL_GPU_THREADS = 1 << 18  # that a large GPU runs at once
+
 
 def _for_target(gpu: Gpu | None) -> Callable[[ir.Function], ir.Body]:
     answers = {"arch": gpu.sm if gpu else 0, "ptx_version": gpu.ptx if gpu else 0}
@@ -110,8 +112,9 @@ class _Compilation:
 class HostCompilation(_Compilation):
     """A function for this machine's CPU. If it `offloads`, its target regions become kernels for the runtime."""
 
-    def __init__(self, offloads: bool = False, opt: int = 3) -> None:
+    def __init__(self, offloads: bool = False, opt: int = 3, gpu_threads: int = 0) -> None:
         super().__init__()
+        self._gpu_threads = gpu_threads or _USUAL_GPU_THREADS
         self.offloads, self.machine = offloads, replace(llvm.host(opt), is_brief=True)
         self.units: dict[int, str] = {}  # the name of each that the code calls, by its address
 
@@ -153,7 +156,7 @@ class HostCompilation(_Compilation):
         is_recursive, has_masks = walk.is_recursive(function), self.machine.has("avx512vl")
         improve = functools.partial(self._improved, may_pack=not is_recursive)
         yield "overlap", lambda f: order_overlapping_loops(f.body)
-        yield "offload", lambda f: offload.Offloader(f, self.offloads, self.remarks).body(f.body)
+        yield "offload", lambda f: offload.Offloader(f, self.offloads, self._gpu_threads, self.remarks).body(f.body)
         yield "queue", lambda f: queue_launches(f.body)
         if is_entry:
             yield "helpers", lambda f: note_needs(with_helpers(f))

@@ -82,13 +82,13 @@ def usual_tunings(kernel: Kernel) -> list[Tuning]:
 
 
 def kernels_of(
-    host: Builder, function: ir.Function, slots: tuple[Var, ...]
+    host: Builder, function: ir.Function, slots: tuple[Var, ...], gpu_threads: int
 ) -> tuple[tuple[Kernel, ...], tuple[Expr, ...]]:
     """And, for the host to compute: which of them to launch; its teams (0 if any number will do), threads and
     iterations (0 if not known); and the lengths of its main nest's loops, or else of its longest loop among threads."""
     kernels: list[Kernel] = []
     choices = []
-    for suffix, condition, body in _versions(function.body, slots):
+    for suffix, condition, body in _versions(function.body, slots, gpu_threads):
         named = replace(function, name=function.name + suffix, body=body)
         is_fallback = suffix not in ("", "_rows")
         kernel, sizes = _described(Kernel(named, slots, is_fallback, is_ordered=suffix == "_ordered"))
@@ -100,7 +100,7 @@ def kernels_of(
     return tuple(kernels), operands
 
 
-def _versions(body: ir.Body, slots: tuple[Var, ...]) -> Iterator[tuple[str, Expr, ir.Body]]:
+def _versions(body: ir.Body, slots: tuple[Var, ...], gpu_threads: int) -> Iterator[tuple[str, Expr, ir.Body]]:
     """Each with its name's suffix and the condition for it, fastest first."""
     are_apart, apart = without_overlaps(body)
     seen = []
@@ -112,7 +112,7 @@ def _versions(body: ir.Body, slots: tuple[Var, ...]) -> Iterator[tuple[str, Expr
         if is_safe not in seen and TRUE not in seen:
             seen.append(is_safe)
             version = collapsed(reductions_as_atomics(without_schedules(version)), slots)
-            if rows := team_for_each_row(version, slots):
+            if rows := team_for_each_row(version, slots, gpu_threads):
                 yield f"{suffix}_rows", are_apart & is_safe & rows.pays, rows.body
             yield suffix, are_apart & is_safe, version
     if are_apart != TRUE:

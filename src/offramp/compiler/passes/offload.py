@@ -55,7 +55,8 @@ class Wait:
 
 
 class Offloader:
-    def __init__(self, function: ir.Function, to_current_device: bool, remarks: Remarks) -> None:
+    def __init__(self, function: ir.Function, to_current_device: bool, gpu_threads: int, remarks: Remarks) -> None:
+        self.gpu_threads = gpu_threads
         self.function, self.to_current_device, self.remarks = function, to_current_device, remarks
 
     def body(self, body: ir.Body, in_region: bool = False) -> ir.Body:
@@ -107,7 +108,7 @@ class Offloader:
         self._remark_on(region, motions)
         name = f"{self.function.name}_line{region.span.line}"
         kernels, choice = kernels_of(
-            out, ir.Function(name, parameters, (), body, self.function.options, region.span), slots
+            out, ir.Function(name, parameters, (), body, self.function.options, region.span), slots, self.gpu_threads
         )
         for kernel in (each for each in kernels if not each.is_fallback):
             self._remark_on_kernel(region, kernel)

@@ -15,7 +15,7 @@ from offramp.compiler.ir.build import combine, identity, trip_count
 from offramp.compiler.ir.liveness import Liveness
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import FLOAT64
-from offramp.compiler.ir.values import ONE, TRUE, Const, Expr, Var, convert, op, substitute
+from offramp.compiler.ir.values import FALSE, ONE, TRUE, Const, Expr, Var, convert, op, substitute
 from offramp.compiler.passes import costs
 from offramp.compiler.passes.collapse import is_independent
 from offramp.compiler.passes.dependence import accesses
@@ -27,8 +27,9 @@ from offramp.compiler.passes.tallies import sums
 from offramp.compiler.passes.trace import Range, Trace, ranges
 from offramp.core.targets import WARP_SIZE
 
-FEW_ROWS = 1 << 15  # they cannot keep a large GPU busy
-VERY_FEW_ROWS = 1 << 11  # their teams all run at once, so serial work in a row costs no more than before
+_FEW = 8  # threads of the GPU for each row: so few rows cannot keep it busy
+_VERY_FEW = 128  # then their teams all run at once, so serial work in a row costs no more than before
+_LONG = 4 * WARP_SIZE  # such a row is worth a team's barriers and shuffles, however many rows there are
 _UNKNOWN_TRIPS = 1000
 
 
@@ -37,7 +38,7 @@ class Rows(NamedTuple):
     body: ir.Body
 
 
-def team_for_each_row(body: ir.Body, slots: tuple[Var, ...]) -> Rows | None:
+def team_for_each_row(body: ir.Body, slots: tuple[Var, ...], gpu_threads: int) -> Rows | None:
     nest = main_loop(body)
     if not (nest and nest.is_free and nest.loop.claimed and walk.contains(nest.loop.body, ir.For)):
         return None
@@ -48,7 +49,9 @@ def team_for_each_row(body: ir.Body, slots: tuple[Var, ...]) -> Rows | None:
         return None
     loop = replace(nest.loop, body=substituted(nest.loop.body, lambda part: [chosen[part]] if part in chosen else None))
     alone = without_level([loop if part is nest.loop else part for part in nest.threads.body], Level.THREAD)
-    return Rows(survey.pays(list(chosen)), substituted(body, lambda part: alone if part is nest.threads else None))
+    return Rows(
+        survey.pays(list(chosen), gpu_threads), substituted(body, lambda part: alone if part is nest.threads else None)
+    )
 
 
 class _Survey:
@@ -142,7 +145,7 @@ class _Survey:
             for access in self._accesses
         )
 
-    def pays(self, chosen: list[ir.Statement]) -> Expr:
+    def pays(self, chosen: list[ir.Statement], gpu_threads: int) -> Expr:
         inside = set(walk.statements(chosen))
         serial = self._work(set(walk.statements(self._nest.loop.body)) - inside)
         longest = functools.reduce(functools.partial(op, "max"), filter(None, map(self._length_of, chosen)))
@@ -150,8 +153,8 @@ class _Survey:
         assert isinstance(marked, ir.Spread)
         rows = functools.reduce(operator.mul, map(trip_count, marked.starts, marked.stops))
         is_mostly_shared = serial <= self._work(inside) * 2.0
-        has_gain = TRUE if any(map(self._walks_rows, chosen)) else rows < FEW_ROWS
-        return (longest >= WARP_SIZE) & ((rows < VERY_FEW_ROWS) | (is_mostly_shared & has_gain))
+        has_gain = (rows < gpu_threads // _FEW) | (longest >= _LONG if any(map(self._walks_rows, chosen)) else FALSE)
+        return (longest >= WARP_SIZE) & ((rows < gpu_threads // _VERY_FEW) | (is_mostly_shared & has_gain))
 
     def _work(self, statements: set[ir.Statement]) -> Expr:
         """Roughly, in instructions for each marked iteration."""
