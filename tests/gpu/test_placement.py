@@ -228,6 +228,28 @@ def test_a_gather_that_wraps_or_fails_in_an_inner_loop(a_gpu):
     check(kernels.spmv, y, starts, columns, values, x[:0])
 
 
+def test_indices_under_a_test_of_their_range(a_gpu):
+    @jit
+    def f(out, a, n, reach):
+        with omp(ALL):
+            for i in range(len(out)):
+                if i == 0 or i == len(out) - 1:
+                    continue
+                out[i] = a[i - 1] + a[i + 1]
+                for k in range(-reach, reach + 1):
+                    if not 0 <= i + k < n:
+                        continue
+                    out[i] += a[i + k]
+                if i >= 3 and not i > n:
+                    out[i] += a[i - 3]
+
+    arguments = np.zeros(9), np.arange(9.0)
+    for n in (9, 4, 10, -(2**63)):
+        check(f, *arguments, n, 2)
+    first_kernel = f.ptx(*arguments, 9, 2).split(".entry")[1]
+    assert "atom" not in first_kernel  # which is how a failure is recorded
+
+
 def test_division_of_small_and_large_numbers(a_gpu):
     @jit
     def f(out, a):

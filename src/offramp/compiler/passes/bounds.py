@@ -12,6 +12,7 @@ from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import is_below
 from offramp.compiler.ir.types import INT
 from offramp.compiler.ir.values import Const, Expr, Op, convert
+from offramp.compiler.passes.branch_facts import Fact, facts_at_indices
 from offramp.compiler.passes.polynomials import Polynomial
 from offramp.compiler.passes.trace import Range, Step, Trace, usual_value
 
@@ -54,11 +55,15 @@ def _is_plain(polynomial: Polynomial) -> bool:
 
 
 def safe_range(
-    body: ir.Body, loop: Range | None, is_wanted: Callable[[Step], bool] = lambda step: True, has_tables: bool = False
+    body: ir.Body,
+    loop: Range | None,
+    is_wanted: Callable[[Step], bool] = lambda step: True,
+    has_tables: bool = False,
+    heeds_branches: bool = False,
 ) -> SafeRange:
     """With no loop, the conditions for the whole of a body. With `has_tables`, a byte indexes one of 256 entries."""
     trace = Trace(body, [loop.counter] if loop else [])
-    safe = SafeRange()
+    safe, facts = SafeRange(), facts_at_indices(body, trace) if heeds_branches else {}
     for step in trace.steps:
         if isinstance(step.traced, ir.Index) and is_wanted(step):
             index = Polynomial.of(usual_value(step.traced))
@@ -68,6 +73,8 @@ def safe_range(
                 _, low, high = map(Polynomial.of, step.traced.guess)
                 margins += [index - low, high - 1 - index]
             margins = [_least(margin, trace, has_tables, found) for margin in margins]
+            if known := facts.get(step.original):
+                margins = [_given(known, margin, step.loops, loop, trace, found) for margin in margins]
             if all(_require(margin, step.loops, loop, trace, found) for margin in margins):
                 safe.indices.add(step.original)
                 safe.exact += found.exact
@@ -78,6 +85,22 @@ def safe_range(
                 for new in found.non_negative:
                     _tighten(safe.non_negative, new, sign=1)
     return safe
+
+
+def _given(
+    facts: list[Fact], margin: Polynomial, inner: tuple[Range, ...], loop: Range | None, trace: Trace, safe: SafeRange
+) -> Polynomial:
+    """What is left to show of a margin, if a branch round it has tested the part that varies."""
+    alone = SafeRange()
+    if _require(margin, inner, loop, trace, alone) and not alone.non_negative:
+        return margin
+    for low, high in facts:
+        rest, needs = margin - (high - low), SafeRange()
+        is_tested = trace.is_invariant(rest.variables) and (rest.constant or 0) >= 0
+        if is_tested and all(_require_exact(side, inner, loop, trace, needs) for side in (low, high)):
+            safe.exact += needs.exact
+            return rest
+    return margin
 
 
 def _least(margin: Polynomial, trace: Trace, has_tables: bool, safe: SafeRange) -> Polynomial:

@@ -1,4 +1,4 @@
-"""What the branches round a statement say about integers: under `if 0 < i < n`, `i - 1` and `n - 1 - i` are not negative."""
+"""What the branches round a statement say about integers: under `if 0 < i < n`, `i` is from 1 to `n - 1`."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,9 @@ def facts_at_indices(body: ir.Body, trace: Trace) -> dict[ir.Statement, list[Fac
                 if_true, if_false = (_implied(step.traced.condition, holds, step.loops) for holds in (True, False))
                 visit(statement.then, known + if_true)
                 visit(statement.otherwise, known + if_false)
-                known = known + if_false * walk.never_ends(statement.then) + if_true * walk.never_ends(statement.otherwise)
+                known = (
+                    known + if_false * walk.never_ends(statement.then) + if_true * walk.never_ends(statement.otherwise)
+                )
             else:
                 for inner in walk.bodies(statement):
                     visit(inner, known)

@@ -21,7 +21,7 @@ def without_overlaps(body: ir.Body) -> tuple[Expr, ir.Body]:
 
 def without_checks(body: ir.Body, only_unguarded: bool) -> tuple[Expr, ir.Body]:
     """Likewise. A check under a branch may well fail where the branch is not taken."""
-    safe = safe_range(body, None, lambda step: not (only_unguarded and step.guards))
+    safe = safe_range(body, None, lambda step: not (only_unguarded and step.guards), heeds_branches=True)
     body = safe.without_checks(body)
     trace, conditions = Trace(body), safe.conditions
     simpler: dict[ir.Statement, ir.Body] = {}
