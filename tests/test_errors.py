@@ -96,6 +96,7 @@ DIRECTIVES = [
     ("with omp('parallel copyin(n)'):\n    pass", "copyin", "firstprivate"),
     ("omp('target enter data map(from: a)')", "from", "cannot map 'from'"),
     ("with omp('single'):\n    omp('cancel for')", "for", "directly inside 'for'"),
+    (loop("simd", "omp('cancel for')"), "for", "directly inside 'for'"),
     (loop("parallel for schedule(dinamic)", "pass"), "dinamic", "did you mean 'dynamic'"),
     (loop("parallel for ordered(2)", "pass"), "ordered", "doacross"),
     (loop("parallel for", "with omp('ordered'): pass"), "ordered", "no 'ordered' clause"),

@@ -43,11 +43,25 @@ def captured(seed):
 def arguments(program, number):
     """Those of one program's calls differ in their values, but not in their types."""
     rng = np.random.default_rng([program.seed, 1])
-    out, spare = (_laid_out(rng, rng.random(LENGTH)) for _ in range(2))
-    keys, bins = (_laid_out(rng, np.arange(length)) for length in (LENGTH, 11))
-    table = _laid_out(rng, np.ones((LENGTH, COLUMNS), np.int32), ("plain", "plain", "Fortran", "reversed"))
+    arrays = _for_nests(rng, program.element) if program.element else _for_others(rng)
     overlaps = program.may_overlap and rng.random() < 0.5
     rng = np.random.default_rng([program.seed, 2, number])
     if overlaps:
-        out, spare = (out[start:][: LENGTH - 40] for start in rng.choice([0, 0, 1, 3, 40], 2))
-    return out, spare, keys, table, bins, int(rng.choice(SIZES if number else SIZES[3:])), int(rng.integers(-2, 3))
+        arrays[:2] = (arrays[0][start:][: len(arrays[0]) - 40] for start in rng.choice([0, 0, 1, 3, 40], 2))
+    return *arrays, int(rng.choice(SIZES if number else SIZES[3:])), int(rng.integers(-2, 3))
+
+
+def _for_others(rng):
+    out, spare = (_laid_out(rng, rng.random(LENGTH)) for _ in range(2))
+    keys, bins = (_laid_out(rng, np.arange(length)) for length in (LENGTH, 11))
+    table = _laid_out(rng, np.ones((LENGTH, COLUMNS), np.int32), ("plain", "plain", "Fortran", "reversed"))
+    return [out, spare, keys, table, bins]
+
+
+def _for_nests(rng, element):
+    def array(*shape):
+        values = rng.random(shape) * {"int32": 9, "uint8": 200, "complex128": 1 + 0.5j}.get(element, 1)
+        return _laid_out(rng, values.astype(element), ("plain",) * 12 + ("Fortran", "reversed", "strided"))
+
+    rows, width = 180, rng.choice([2, 3, 4, 9, 17, 35])
+    return [array(rows, width), array(rows, width), array(4 * rows), array(4 * rows), np.zeros(11, np.int64)]

@@ -3,7 +3,8 @@
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from fuzzing.statements import COLUMNS, REDUCTIONS, Statements
+from fuzzing.nests import ELEMENTS, Nests
+from fuzzing.statements import REDUCTIONS, Statements
 
 WIDTH = 20  # of the inner loop of a nest
 ARRAYS = "out, spare, keys, table, bins"
@@ -45,19 +46,24 @@ RANGES = ("size", "size", "size", "1, size", "size - 1, -1, -1", "0, size, 2", "
 class Program:
     seed: int
     source: str
-    may_overlap: bool  # whether `out` and `spare` may be views of one array
+    may_overlap: bool  # whether two of its arguments may be views of one array
     types_of_texts: dict[str, str] = field(compare=False)
+    element: str = ""  # of the arrays that one of the `Nests` takes
 
 
 def generate(seed):
-    return _Generator(seed).program(seed)
+    if seed % 3:
+        return _Generator(seed).program(seed)
+    nests = Nests(seed)
+    nests.function(element := nests.pick(*ELEMENTS))
+    return Program(seed, "\n".join(nests.lines) + "\n", nests.chance(0.3), {}, element)
 
 
 class _Generator(Statements):
     def program(self, seed):
         for _ in range(self.pick(0, 0, 0, 1, 2)):
             self.helper()
-        shapes = [self.flat] * 4 + [self.serial, self.serial, self.nest, self.teams, self.teams, self.team, self.steps]
+        shapes = [self.flat] * 4 + [self.serial, self.serial, self.teams, self.teams, self.team, self.steps]
         shape = self.pick(*shapes, self.acc_flat, self.acc_nest, self.acc_nest, self.acc_kernels)
         with self.under(f"def f({ARRAYS}, size, shift):", counters=["shift"]):
             for name in self.reductions:
@@ -67,7 +73,7 @@ class _Generator(Statements):
                 self.define(self.pick(*self.types), 1)
             shape()
             self.emit(f"return {', '.join([*self.reductions, 'last'])},")
-        may_overlap = shape in (self.serial, self.nest, self.acc_kernels) or (
+        may_overlap = shape in (self.serial, self.acc_kernels) or (
             shape in (self.flat, self.acc_flat) and self.uses("overlap", 0.3)
         )
         return Program(seed, "\n".join(self.lines) + "\n", may_overlap, self.types_of_texts)
@@ -131,35 +137,6 @@ class _Generator(Statements):
         self.readable = ["out[{}]", "spare[{}]"]
         with self.iterations("i", self.pick(*RANGES), "i", is_serial=True, jumps=["break", "continue"]):
             self.work(self.pick(0, 1, 2))
-
-    def nest(self):
-        """Stencils and products, in place."""
-
-        def near(counter):
-            return self.pick(counter, counter, f"{counter} - 1", f"{counter} + 1", f"{counter} + shift", "2", "k")
-
-        def element():
-            i, j = near("i"), near("j")
-            return self.pick(f"grid[{i}, {j}]", f"matrix[{i}, {j}]", f"matrix[{j}, {i}]", f"out[{j}]", f"spare[{i}]")
-
-        self.emit("grid, k = matrix[: size + 50, :50].copy(), 1")
-        bounds = {"i": self.pick("size", "1, size", "size, 0, -1"), "j": self.pick("1, 45", "i % 45", "44, 0, -1")}
-        loops = [("i", bounds["i"]), ("j", bounds["j"]), *[("k", self.pick("5", "j % 7"))] * self.chance(0.5)]
-        loops = loops if "%" in str(loops) else self.random.sample(loops, len(loops))
-
-        def descend(loops):
-            with self.iterations(*loops[0], "i", is_serial=True, jumps=[]):
-                if loops[1:]:
-                    descend(loops[1:])
-                for _ in range(0 if loops[1:] else self.pick(1, 1, 2)):
-                    place = self.pick(f"grid[{near('i')}, {near('j')}]", "grid[i, j]", "out[j]", "out[i]")
-                    self.emit(f"{place} {self.pick('=', '+=')} ({element()} {self.pick('+', '*')} {element()}) / 4")
-
-        descend(loops)
-        self.emit("spare[:50] += grid[0]")
-        with self.under("for i in range(len(grid)):"):
-            self.emit(f"table[i] += (grid[i, :{5 * COLUMNS}:5] > grid[i, 1:{5 * COLUMNS}:5]) + (grid[i, 2] > 0.3)")
-            self.emit("spare[i] += grid[i].max() + grid[i].min()")
 
     def teams(self):
         """Each team has serial code, with parallel loops among its branches and loops."""

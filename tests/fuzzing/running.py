@@ -16,20 +16,28 @@ import offramp
 from fuzzing import inputs
 from fuzzing.values import FUNCTIONS
 from offramp.compiler import pipeline
+from offramp.compiler.passes import partition, polls, streams
 from offramp.core import llvm
 
 THREAD_COUNTS = (2, 1, 5)  # one call with each
 NUMPY_FUNCTIONS = {name: getattr(np, name) for name in FUNCTIONS}
+_EAGER = {
+    partition: {"WORTH_THREADS": 0},
+    polls: {"BETWEEN_POLLS": 300},
+    streams: {"HUGE": 0, "MUCH": 0, "LONG_ROW": 0},
+}
 
 
 class Configuration(NamedTuple):
     device: str = "cpu"
     opt: int = 3
     vector_bytes: int | None = None  # as if the CPU's vectors had this size; 0 turns the vectoriser off
+    is_eager: bool = False  # it treats small loops and arrays as it would huge ones
 
 
 CONFIGURATIONS = {
     "cpu": Configuration(),
+    "cpu-eager": Configuration(is_eager=True),
     "cpu-scalar": Configuration(vector_bytes=0),
     "cpu-narrow": Configuration(vector_bytes=16),
     "cpu-opt0": Configuration(opt=0),
@@ -96,7 +104,10 @@ def _configured(configuration, seed):
         mock.patch.object(pipeline, "select_vector_loops", selecting),
         mock.patch.multiple(llvm.Machine, assembly=assembly, object_code=user_code),
         offramp.device(configuration.device, **options),
+        contextlib.ExitStack() as patches,
     ):
+        for module, values in _EAGER.items() if configuration.is_eager else ():
+            patches.enter_context(mock.patch.multiple(module, **values))
         try:
             yield
         finally:
@@ -107,7 +118,7 @@ def _is_same(ours, theirs):
     """Bit for bit, but for a NaN's sign and payload."""
     if type(ours) is not type(theirs):
         return False
-    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    ours, theirs = (np.array([x.real, x.imag] if np.iscomplexobj(x) else x) for x in (ours, theirs))
     return bool(
         np.all((ours == theirs) & (np.signbit(ours) == np.signbit(theirs)) | (ours != ours) & (theirs != theirs))
     )
@@ -154,4 +165,6 @@ def usual_configuration(program):
     """One of those that bear on the program."""
     offloads = re.search(r"omp\('target|acc\(", program.source)
     on_gpus = ["sm_61", "sm_90"] * 5 + ["sm_61-opt0", "sm_90-opt0", "ptxas"] if offloads else []
-    return random.Random(program.seed).choice([*on_gpus, *["cpu"] * 7, "cpu-scalar", "cpu-narrow", "cpu-opt0"])
+    return random.Random(program.seed).choice(
+        [*on_gpus, *["cpu", "cpu-eager"] * 4, "cpu-scalar", "cpu-narrow", "cpu-opt0"]
+    )

@@ -25,7 +25,7 @@ from offramp.devlib import routines, tasks, team
 MAX_SHARED_BYTES = 48 << 10  # what every GPU has for a block
 _CANCELLED = {
     "parallel": ("parallel",),
-    "for": ("for", "simd"),
+    "for": ("for",),
     "sections": ("sections", "section"),
     "taskgroup": ("task", "taskloop"),
 }
@@ -184,7 +184,8 @@ def lower_cancel(construct: Construct) -> None:
     """And `cancellation point`."""
     scope, emit = construct.scope, construct.emit
     kind = construct.directive.named(*_CANCELLED)[0].name
-    if not scope.enclosing or scope.enclosing[-1] not in _CANCELLED[kind]:
+    enclosing = scope.enclosing[:-1] if scope.enclosing[-2:] == ("for", "simd") else scope.enclosing
+    if not enclosing or enclosing[-1] not in _CANCELLED[kind]:
         cause = f"'{construct.directive} {kind}' must be directly inside '{_CANCELLED[kind][0]}'"
         raise construct.error(kind, cause, "move it there")
     cancel, is_cancelled = {
