@@ -15,6 +15,9 @@ LOOPS = {
     "nearest": "best = 9e9\nfor j in range(n):\n d = 0.0\n for k in range(m): d += (a[i, k] - b[j, k]) ** 2\n"
     " if d < best: best, out[i, 0] = d, j",
     "columns": "for k in range(a.shape[1]): out[i, k] = a[i, k] / (1 + a[i, 0] + b[i, -1])",
+    "in place": "for k in range(a.shape[1]): out[i, k] += out[i, k - 1] * a[i, k]",
+    "some columns": "out[i, -1] = a[i, 0]\nout[i, 0] = b[i, 1] + out[i, 1]\nb[i, 0] = out[i, 0]\nout[i, -1] += 1",
+    "pairs": "for j in range(m // 2): out[i, 2 * j + 1], out[i, 2 * j] = a[i, j], b[i, j] + out[i, 2 * j + 1]",
     "every other": "for j in range(m // 2): out[i, 2 * j + 1] = a[i, 2 * j] - a[i, 2 * j + 1]",
     "histogram": "for j in range(m): out[i, int(a[i, j] * 2)] += b[i, j]",
     "wrapping": "for j in range(m): out[i, j] = a[i - 1, j] + a[i, j - 1] + a[i, (j + 1) % m] + v[j & 1]",

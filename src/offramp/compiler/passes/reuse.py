@@ -3,6 +3,7 @@
 - An element that a loop does not move from is held in a variable, and written back afterwards.
 - An element that one iteration stores and the next loads is carried in a variable.
 - Where each lane reads its own row many times, the rows are first packed side by side, so that no gather is repeated.
+- Stores to neighbouring columns wait for the end of the iteration, where the vectoriser makes them one.
 """
 
 from dataclasses import replace
@@ -62,7 +63,7 @@ class _Reuse:
                 out.body.append(walk.map_bodies(statement, self._body) if statement.BODIES else statement)
             elif statement.lanes:
                 self._in_lanes = statement
-                inner = [ir.Assign(self._lane, op("lane", statement.counter)), *self._body(statement.body)]
+                inner = [ir.Assign(self._lane, op("lane", statement.counter)), *self._body(self._sunk(statement))]
                 out.emit(replace(statement, body=inner))
                 self._in_lanes, self._lane = None, Var(INT)
             elif self._in_lanes or not walk.contains(statement.body, ir.For):
@@ -70,6 +71,31 @@ class _Reuse:
             else:
                 out.emit(replace(statement, body=self._body(statement.body)))
         return out.body
+
+    def _sunk(self, loop: ir.For) -> ir.Body:
+        if sum(isinstance(statement, ir.Store) for statement in loop.body) < 2 or walk.escapes(loop.body):
+            return loop.body
+        trace = Trace(loop.body, [loop.counter])
+        found = accesses(trace)
+        stores = [
+            at
+            for at in found
+            if at.writes and at.statement in loop.body and trace.is_invariant(at.variables - {loop.counter})
+        ]
+        changes: dict[ir.Statement, ir.Body] = {}
+        last: ir.Body = []
+        for first in stores if len(found) <= _MAX_ACCESSES and _is_all_in_view(trace) else ():
+            row = [store for store in stores if _is_in_same_row(store, first)]
+            if len(row) < 2 or first is not row[0]:
+                continue
+            passed = [[later for later in found[found.index(store) :] if later not in row] for store in row]
+            if all(map(self._are_apart, row, passed)):
+                for store in row:
+                    assert isinstance(store.statement, ir.Store)
+                    changes[store.statement] = [ir.Assign(value := Var(store.value.type), store.value)]
+                    indices = tuple(index.expression for index in store.indices)
+                    last.append(replace(store.statement, destination=store.array, indices=indices, value=value))
+        return _changed(loop.body, changes) + last
 
     def _loop(self, out: Builder, loop: ir.For) -> None:
         trace = Trace(loop.body, [loop.counter])
@@ -185,6 +211,13 @@ def _is_all_in_view(trace: Trace) -> bool:
             case ir.Store() | ir.Intrinsic() | ir.Callback() | ir.Region() | ir.Task():
                 return False
     return True
+
+
+def _is_in_same_row(access: Access, other: Access) -> bool:
+    if access.array != other.array:
+        return False
+    gaps = [(one - another).constant for one, another in zip(access.indices, other.indices, strict=True)]
+    return all(gap == 0 or (gap is not None and axis == access.array.array.unit_axis) for axis, gap in enumerate(gaps))
 
 
 def _whole(array: Expr | None, nest: Trace) -> Expr | None:

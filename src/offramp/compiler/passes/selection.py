@@ -27,7 +27,7 @@ MAX_LANES = 64
 MAX_STATEMENTS = 2000
 # For each lane, in the units of `costs`. A vector of neighbouring elements costs about what one scalar does.
 GATHER, SCATTER = 6.0, 10.0
-IN_TURN = 1.5
+IN_TURN = 4
 DIVERGENCE = 1.5  # lanes of an inner loop wait for the slowest
 SET_UP = 20
 COUNTING = 2
@@ -218,13 +218,20 @@ class _VectorEstimate:
         spacing = self._spacing(access)
         if spacing in (-1, 0, 1):
             return 1 / self.width
-        is_interleaved = spacing in INTERLEAVED and (self.vector_bytes == 64 or not access.writes)
+        is_interleaved = spacing in INTERLEAVED and (
+            self.vector_bytes == 64 or not access.writes or self._stores(access) >= (spacing or 0)
+        )
         cost = 2 * (spacing or 0) / self.width if is_interleaved else SCATTER if access.writes else GATHER
         cost *= 1 if self.vector_bytes == 64 or is_interleaved else 1.5
         # `reuse` makes it just once for all the turns of an inner loop that it does not depend on.
         loops, is_followed = access.step.loops, self.trace.origins.keys().isdisjoint(access.variables)
         moves = [loop.counter in access.variables for loop in loops[::-1][: 1 if access.writes else 2]]
         return cost / costs.USUAL_TRIP_COUNT + 1 / self.width if is_followed and not all(moves) else cost
+
+    def _stores(self, access: Access) -> int:
+        return sum(
+            other.writes and not other.step.guards and other.array == access.array for other in self.accesses.values()
+        )
 
     def _steps_alike(self, variable: Var) -> bool:
         """Whether it is a counter that `counters` will split, as far as can be told."""

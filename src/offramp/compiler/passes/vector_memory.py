@@ -1,12 +1,14 @@
 """Loads and stores of vectors, in the cheapest way that the distance between the lanes' elements allows."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import Builder, offset
-from offramp.compiler.ir.types import BOOL, INT, Vector, element_of
-from offramp.compiler.ir.values import TRUE, Const, Expr, Var, convert, op
+from offramp.compiler.ir.types import BOOL, INT, Vector, element_of, machine_type
+from offramp.compiler.ir.values import TRUE, Const, Expr, Op, Var, convert, op
+from offramp.compiler.passes.polynomials import Polynomial
 
 INTERLEAVED = (2, 3, 4)  # elements this far apart are moved in whole vectors, and shuffled
 
@@ -45,12 +47,31 @@ class VectorMemory:
         elif spacing == -1:
             self._store(store, offset(address, size * (1 - self._lanes)), self._reversed(value), self._reversed(mask))
         elif spacing is not None and spacing in INTERLEAVED and self._has_masks:
-            value = self._out.once(value)
-            for start in range(0, spacing * self._lanes, self._lanes):
-                wanted = self._spread_mask(mask, start, spacing)
-                self._store(store, offset(address, size * start), self._spread(value, start, spacing), wanted)
+            self.store_columns(store, [value, *[None] * (spacing - 1)], mask)
         else:
             self._store(store, addresses, value, mask)
+
+    def may_store(self, columns: Sequence[object], mask: Expr) -> bool:
+        return self._has_masks or (None not in columns and mask == self._all_lanes)
+
+    def store_columns(self, first: ir.Store, columns: Sequence[Expr | None], mask: Expr) -> None:
+        """Each lane has a row, which begins where `first` stores. A column that is None stays as it is."""
+        spacing, given = len(columns), [self._out.once(column) for column in columns if column is not None]
+        pairs = [
+            self._picked((given[at], given[min(at + 1, len(given) - 1)]), range(2 * self._lanes))
+            for at in range(0, len(given), 2)
+        ]
+        starts = list(itertools.accumulate(self._lanes * (column is not None) for column in columns))
+        size = element_of(given[0].type).size
+        for start in range(0, spacing * self._lanes, self._lanes):
+            places = [divmod(place, spacing) for place in range(start, start + self._lanes)]
+            value = self._picked(
+                (pairs[0], pairs[-1]), [starts[column] - self._lanes + lane for lane, column in places]
+            )
+            wanted: Expr = Const(tuple(columns[column] is not None for _, column in places), mask.type)
+            wanted = wanted if None in columns else self._all_lanes
+            wanted = wanted if mask == self._all_lanes else self._spread(mask, start, spacing) & wanted
+            self._store(first, offset(first.destination, size * start), value, wanted)
 
     def _spread(self, vector: Expr, start: int, spacing: int) -> Expr:
         """For each element from `start` on, the value of the lane that it is or follows."""
@@ -82,3 +103,25 @@ class VectorMemory:
 
     def _reversed(self, vector: Expr) -> Expr:
         return vector if isinstance(vector, Const) else self._picked((vector,), range(self._lanes)[::-1])
+
+
+def columns_of(stores: list[ir.Store], spacing: int) -> list[ir.Store | None] | None:
+    """The stores in the order of their addresses, with None for a gap, if they lie within a row of so many values."""
+    (base, origin), kind = _split(stores[0].destination), machine_type(stores[0].value.type)
+    found: dict[int, ir.Store] = {}
+    for store in stores:
+        own_base, distance = _split(store.destination)
+        gap = (distance - origin).constant
+        if own_base != base or gap is None or gap % element_of(kind).size or machine_type(store.value.type) != kind:
+            return None
+        found[gap // element_of(kind).size] = store
+    columns = [found.get(min(found) + column) for column in range(spacing)]
+    return columns if max(found) - min(found) < spacing else None
+
+
+def _split(address: Expr) -> tuple[Expr, Polynomial]:
+    match address:
+        case Op("offset", (pointer, distance)):
+            base, more = _split(pointer)
+            return base, more + Polynomial.of(distance)
+    return address, Polynomial.of(0)

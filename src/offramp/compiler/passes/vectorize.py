@@ -5,6 +5,7 @@ under a mask of its lanes. A lane that takes an exit is parked until the end of 
 an empty mask, such as a uniform load, runs only if some lane is active.
 """
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,7 +18,7 @@ from offramp.compiler.ir.types import BOOL, INT, POINTER, Scalar, Vector, elemen
 from offramp.compiler.ir.values import FALSE, ONE, ZERO, Const, Expr, Op, Var, constant, convert, op, select
 from offramp.compiler.passes import costs
 from offramp.compiler.passes.uniformity import Stride, Uniformity
-from offramp.compiler.passes.vector_memory import VectorMemory
+from offramp.compiler.passes.vector_memory import INTERLEAVED, VectorMemory, columns_of
 
 CHEAPER_THAN_A_BRANCH = 12  # instructions
 PATIENCE = 8  # turns with few lanes, which cost about as much as taking those lanes apart
@@ -93,9 +94,15 @@ class Vectorizer:
     def body(self, body: ir.Body, mask: Expr, when_empty: ir.Label | None = None) -> None:
         """If all lanes get parked, control goes to `when_empty`, or else skips to the end of the body."""
         skipped = ir.Label()
+        merged = 0  # the position after the stores that have been made as one
         with self.out.into([]) as statements:
             for position, statement in enumerate(body):
                 self.out.span = statement.span
+                if (
+                    position < merged
+                    or (merged := position + self._store_row(body[position : position + 4], mask)) > position
+                ):
+                    continue
                 self._statement(statement, mask)
                 if isinstance(statement, ir.Exit):
                     break
@@ -104,6 +111,20 @@ class Vectorizer:
                     if when_empty or not self._is_harmless(body[position + 1 :]):
                         self.out.exit_if(~op("any", mask, type=BOOL), when_empty or skipped)
         self.out.emit(*([ir.Block(skipped, statements)] if skipped in walk.escapes(statements) else statements))
+
+    def _store_row(self, body: ir.Body, mask: Expr) -> int:
+        """Makes the first few statements into one store, if they fill in one row. Gives how many it took."""
+        stores = [
+            part
+            for part in itertools.takewhile(lambda part: isinstance(part, ir.Store), body)
+            if isinstance(part, ir.Store)
+        ]
+        spacing = self._spacing(stores[0].destination, stores[0].value) if stores else None
+        for count in range(len(stores), 1, -1) if spacing in INTERLEAVED else ():
+            if (row := columns_of(stores[:count], spacing or 0)) and row[0] and self._memory.may_store(row, mask):
+                self._memory.store_columns(row[0], [self.vector(store.value) if store else None for store in row], mask)
+                return count
+        return 0
 
     def _parked_by(self, body: ir.Body) -> list[Var]:
         escapes = walk.escapes(body) if self._parked else ()
