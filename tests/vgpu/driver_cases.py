@@ -242,6 +242,28 @@ def test_streams_and_events_are_asynchronous(module):
     assert error("cuStreamQuery", first) == "INVALID_HANDLE"
 
 
+def test_a_kernel_that_spins_lets_those_of_other_streams_run(module):
+    other, address = driver.CUstream(driver.CU_STREAM_PER_THREAD), upload(np.zeros(4, np.int32))
+    flag = block_stream(module, call("cuStreamCreate", 0))
+    assert launch_add(call("cuModuleGetFunction", module, b"add"), address, stream=other) == "CUDA_SUCCESS"
+    call("cuStreamSynchronize", other)
+    flag[0] = 1
+    assert download(address, 4) == [3] * 4
+
+
+def test_kernels_reach_registered_memory(module):
+    values, (add, _) = np.arange(6, dtype=np.int32), call("cuModuleEnumerateFunctions", 2, module)
+    assert call("cuFuncGetName", add) == b"add"
+    call("cuMemHostRegister", values, values.nbytes, driver.CU_MEMHOSTREGISTER_DEVICEMAP)
+    address = int(call("cuMemHostGetDevicePointer", values[1:], 0))
+    values[2] = 20
+    launch_add(add, address)
+    call("cuCtxSynchronize")
+    assert values.tolist() == [0, 4, 23, 6, 7, 5]
+    call("cuMemHostUnregister", values)
+    assert error("cuMemHostUnregister", values) == "HOST_MEMORY_NOT_REGISTERED"
+
+
 def test_the_default_stream_waits_for_others_and_callbacks_come_in_order(module):
     flag, seen = block_stream(module, call("cuStreamCreate", 0)), []
     callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda data: seen.append((data, flag[1], error("cuInit", 0))))

@@ -16,7 +16,13 @@ import offramp
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 HERE = Path(__file__).parent
-GCC_OPTIONS = ["-O2", "-no-pie", "-foffload=nvptx-none", "-foffload-options=-misa=sm_75", "-foffload-options=-lm"]
+GCC_OPTIONS = [
+    "-O2",
+    "-no-pie",
+    "-foffload=nvptx-none",
+    "-foffload-options=-misa=sm_75",
+    "-foffload-options=-lm -latomic",
+]
 # Python that leaves `cuda` as the library, with a current context.
 START = """
 import ctypes, sys
@@ -94,7 +100,7 @@ def test_the_driver_api_on_two_small_gpus_newer_than_our_table(check):
 # GCC
 
 CORRECT = {
-    "openmp": "simd_reduction generic_teams schedules tasks synchronisation library resident_data",
+    "openmp": "simd_reduction generic_teams schedules tasks synchronisation library resident_data narrow_types",
     "openacc": "reductions three_levels routines_and_atomics lanes_then_gang tiles queues",
 }
 PLANTED = {
@@ -103,6 +109,7 @@ PLANTED = {
         "missing_barrier": "race",
         "dependent_lanes": "race",
         "short_map": "out-of-bounds",
+        "one_too_far": "out-of-bounds",
         "wrong_direction": "uninitialized",
         "failed_assertion": "trap",
     },

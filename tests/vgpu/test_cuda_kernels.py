@@ -258,3 +258,80 @@ def test_modules_link():
     out = np.zeros(1, np.uint32)
     vgpu.VirtualGpu().load(header + user, header + library).launch("kernel", 1, 1, out)
     assert out[0] == 42
+
+
+def test_padding_and_unused_components_need_not_have_been_written(cuda, run):
+    source = """struct __align__(8) Padded { short low; int high; };
+    KERNEL(int* out) {
+        __shared__ Padded pairs[32], copies[32]; __shared__ int4 points[32];
+        int t = threadIdx.x;
+        pairs[t].low = pairs[t].high = points[t].x = points[t].y = points[t].z = t;
+        __syncthreads();
+        copies[t] = pairs[31 - t];
+        __syncthreads();
+        int4 point = points[31 - t];
+        out[t] = point.x + point.y + point.z + copies[31 - t].low + copies[31 - t].high;
+    }"""
+    assert run(cuda(source)).tolist() == [93 - t for t in range(32)]
+
+
+def test_cooperative_groups_find_a_workspace_for_the_grid(ptx, run):
+    body = """mov.u32 %r0, %envreg2; mov.u32 %r1, %envreg1; mov.b64 %rd0, {%r0, %r1};
+        atom.add.u32 %r2, [%rd0 + 4], 1; st.u32 [%mine], %r2;"""
+    module = ptx(body)
+    assert sorted(run(module)) == sorted(run(module)) == list(range(32))
+
+
+def test_vector_atomics_and_cache_hints(ptx, run):
+    body = """createpolicy.fractional.L2::evict_last.b64 %rd0, 1.0; griddepcontrol.wait;
+        atom.global.add.L2::cache_hint.v2.f32 {%r0, %r1}, [%out + 8], {1.0, 2.0}, %rd0;"""
+    assert run(ptx(body, version="8.1"), size=4).view(np.float32).tolist() == [0, 0, 32, 64]
+
+
+@pytest.mark.parametrize("waits", [True, False])
+def test_an_mbarrier_orders_each_phase(ptx, run, fault, waits):
+    def phase(number):
+        wait = f"again{number}: mbarrier.try_wait.parity.shared.b64 %p1, [gate], {number % 2}; @!%p1 bra again{number};"
+        return f"mbarrier.arrive.shared.b64 _, [gate]; {wait * waits}"
+
+    body = f"""setp.eq.u32 %p0, %tid_x, 0; @%p0 mbarrier.init.shared.b64 [gate], 64; bar.sync 0;
+        st.u32 [%mine], %tid_x; {phase(0)}
+        xor.b64 %rd0, %mine, 128; ld.u32 %r0, [%rd0]; {phase(1)}
+        st.u32 [%mine], %r0; {phase(2)}"""
+    module = ptx(body, before=".shared .b64 gate;")
+    if waits:
+        assert run(module, 64).tolist() == [t ^ 32 for t in range(64)]
+    else:
+        fault("race", module, 64)
+
+
+@pytest.mark.parametrize(
+    ("shape", "kind", "result", "counts", "layouts"),
+    [
+        ((16, 16, 16), "f16", "f32", (8, 8, 8), "row col row"),
+        ((32, 8, 16), "f16", "f16", (8, 8, 4), "col row col"),
+        ((8, 32, 16), "s8", "s32", (1, 4, 8), "row row col"),
+        ((16, 16, 8), "tf32", "f32", (4, 4, 8), "col col row"),
+    ],
+)
+def test_wmma(shape, kind, result, counts, layouts):
+    (m, n, k), layouts, name = shape, layouts.split(), "m{}n{}k{}".format(*shape)
+    dtypes, kinds = {"f16": "f2", "f32": "f4", "tf32": "f4", "s8": "i1", "s32": "i4"}, (kind, kind, result)
+    a, b, c = matrices = [
+        np.random.default_rng(0).integers(-4, 5, size).astype(dtypes[each], order="C" if layout == "row" else "F")
+        for size, each, layout in zip([(m, k), (k, n), (m, n)], kinds, layouts, strict=True)
+    ]
+    held = [f"{{{', '.join(f'%{x}{i}' for i in range(count))}}}" for x, count in zip("abc", counts, strict=True)]
+    loads = (
+        f"ld.param.u64 %p, [{x}]; wmma.load.{x}.sync.aligned.{layout}.{name}.{each} {registers}, [%p];"
+        for x, layout, each, registers in zip("abc", layouts, kinds, held, strict=True)
+    )
+    stride = max(c.strides) // c.itemsize
+    types = ".".join([result, *[kind, kind] * (kind != "f16"), result])
+    text = f""".version 8.0 .target sm_90 .address_size 64 .entry kernel(.param .u64 a, .param .u64 b, .param .u64 c) {{
+        .reg .b32 %a<8>, %b<8>, %c<8>; .reg .b64 %p; {" ".join(loads)}
+        wmma.mma.sync.aligned.{layouts[0]}.{layouts[1]}.{name}.{types} {held[2]}, {", ".join(held)};
+        wmma.store.d.sync.aligned.{layouts[2]}.{name}.global.{result} [%p], {held[2]}, {stride}; }}"""
+    expected = a.astype(float) @ b + c
+    vgpu.load(text).launch("kernel", 1, 32, *matrices)
+    np.testing.assert_array_equal(c, expected)

@@ -75,6 +75,17 @@ BUGS = {
     "two barriers": ("deadlock", "never complete", 'asm volatile("bar.sync %0, 64;" :: "r"(t / 32));'),
     "flag that nothing sets": ("deadlock", "spin for ever", "while (!*(volatile int*)&flag) {}"),
     "spin that counts": ("deadlock", "spin for ever", "int n = 0; while (!atomicAdd(&flag, 0)) n++; out[t] = n;"),
+    "spin that stores its count": (
+        "deadlock",
+        "spin for ever",
+        "volatile int* p = out; while (!t && !p[0]) p[b + 1]++;",
+    ),
+    "race of uncached loads": ("race", "element", "out[64 * b + t] = __ldcv(out + (t ^ 32)) + 1;"),
+    "unwritten part of a vector": (
+        "uninitialized",
+        "read of 8 bytes",
+        "__shared__ int2 x[64]; x[t].x = t; __syncthreads(); ((int2*)out)[t] = x[63 - t];",
+    ),
     "spin with barriers": ("deadlock", "spin for ever", "while (!__syncthreads_or(*(volatile int*)&flag)) {}"),
     "empty loop": ("deadlock", "spin for ever", 'while (t == 3) asm volatile("");'),
     "trap": ("trap", "block (1, 0, 0), thread (5, 0, 0)", "if (b == 1 && t == 5) __trap();"),

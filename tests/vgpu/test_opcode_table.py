@@ -37,9 +37,11 @@ def instruction(row, spelling):
         if not role.is_implied
     )
     operands = [f"{{{', '.join(itertools.islice(names, count))}}}" if count else next(names) for count in form.shape]
-    if form.spelling.opcode in ("mma", "ldmatrix", "stmatrix"):
+    if form.spelling.opcode in ("mma", "wmma", "ldmatrix", "stmatrix"):
         operands = [operand if operand[0] in "{[" else f"{{{operand}}}" for operand in operands]
-    if form.spelling.opcode == "cp":
+    if form.spelling.opcode == "wmma":
+        operands[-1] = operands[-1].replace("{%b32}", "%b32") if form.row.operands.endswith("u32") else operands[-1]
+    if form.spelling.opcode in ("cp", "applypriority"):
         operands = ["16" if operand == "%b32" else operand for operand in operands]
     if form.spelling.opcode in ("lop3", "alloca") and len(operands) > 2:
         operands[-1] = "16"
@@ -80,4 +82,4 @@ def test_whatever_ptxas_takes_is_allowed_and_what_it_dates_later_is_not(instruct
         is_dated = re.search(r"(requires|not supported on) (PTX ISA|\.target)", refusal)
         if is_dated if allows(form, spelling, Gpu(sm, version)) else not refusal:
             disagreements.append(f"{text} {refusal or 'is accepted'}")
-    assert disagreements == []
+    assert not disagreements, "\n".join(disagreements)

@@ -158,6 +158,27 @@ def parts(words, kind):
         ("vmin.u32.u32.u32.max %d0, %s0, %s1, %s2", "u4", lambda a, b, c: np.maximum(np.minimum(a, b), c)),
         ("vshl.u32.u32.u32.wrap.add %d0, %s0, %s1, %s2", "u4", lambda a, b, c: (a << b % 32) + c),
         ("vshr.s32.s32.u32.wrap %d0, %s0, %s1", "i4", lambda a, b, c: a >> b % 32),
+        ("vsub.s32.s32.u32 %d0, %s0.h1, %s1.b0", "i4", lambda a, b, c: (a >> 16) - (b & 255)),
+        (
+            "vadd.u32.u32.u32.sat %d0.b1, %s0.b0, %s1.b3, %s2",
+            "u4",
+            lambda a, b, c: c & ~0xFF00 | np.minimum(a % 256 + (b >> 24), 255) << 8,
+        ),
+        (
+            "vmax2.u32.u32.u32 %d0.h1, %s0.h20, %s1.h10, %s2",
+            "u4",
+            lambda a, b, c: np.maximum(b % 2**16, a >> 16) << 16 | c % 2**16,
+        ),
+        (
+            "vmad.s32.s32.s32.sat.shr7 %d0, -%s0, %s1.b0, %s2",
+            "i4",
+            lambda a, b, c: np.clip(c - a * b.astype("i1") >> 7, -(2**31), 2**31 - 1),
+        ),
+        (
+            "cvt.pack.sat.s16.s32 %d0, %s0, %s1",
+            "i4",
+            lambda a, b, c: a.clip(-32768, 32767) << 16 | b.clip(-32768, 32767) % 2**16,
+        ),
         ("max.relu.s16x2 %d0, %s0, %s1", "i2", lambda a, b, c: np.maximum(np.maximum(a, b), 0)),
     ],
 )

@@ -15,6 +15,7 @@ from offramp.vgpu.memory import DeviceMemory, Extent
 from offramp.vgpu.ptx.syntax import Function
 from offramp.vgpu.services import Host
 from offramp.vgpu.settings import Settings, Size
+from offramp.vgpu.turns import Turns
 
 _loading = threading.Lock()  # loads share their handlers, so they take turns
 
@@ -41,7 +42,7 @@ class VirtualGpu:
         self.settings = Settings(Gpu.named(arch), checks, operator.index(seed), rejoin, operator.index(multiprocessors))
         self._memory = DeviceMemory(memory, first_address)
         self._host = host or Host()
-        self._running = threading.RLock()
+        self._turns = Turns()
 
     @property
     def free_memory(self) -> int:
@@ -122,8 +123,7 @@ class Module:
         run = Run(self._program, self.gpu.settings, kernel, grid, block, shared)
 
         def execute() -> Counters:
-            with self.gpu._running:
-                self.counters = counters = run.execute(bytes(parameters[:size]), self.gpu._host, describe)
+            self.counters = counters = run.execute(bytes(parameters[:size]), self.gpu._host, self.gpu._turns, describe)
             return counters
 
         return execute

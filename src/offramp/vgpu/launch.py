@@ -4,12 +4,13 @@ The engine runs in slices of a few milliseconds, without the GIL. Between them t
 endless spinning, and can be interrupted.
 """
 
+import contextlib
 import ctypes
 import itertools
 import math
 import operator
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -39,6 +40,7 @@ from offramp.vgpu.settings import (
     Size,
     dimensions,
 )
+from offramp.vgpu.turns import Turns
 from offramp.vgpu.watchdog import Watchdog
 
 SLICE = 1 << 20  # warp instructions
@@ -123,10 +125,28 @@ class Run:
             if not 0 <= count <= limit:
                 raise ValueError(f"kernel '{self.kernel.name}' can have up to {limit} {what}, not {count}")
 
-    def execute(self, parameters: bytes, host: Host, describe: Describe | None) -> Counters:
+    def execute(self, parameters: bytes, host: Host, turns: Turns, describe: Describe | None) -> Counters:
+        with turns, self._grid_workspace() as workspace:
+            return self._execute(self._record(parameters, workspace), parameters, host, turns, describe)
+
+    @contextlib.contextmanager
+    def _grid_workspace(self) -> Iterator[int]:
+        """Where cooperative groups keep the barrier of the whole grid."""
+        memory = self.program.symbols.memory
+        if not special.GRID_WORKSPACE.keys() & self.program.special_rows:
+            yield 0
+            return
+        address = memory.allocate(special.GRID_WORKSPACE_SIZE)
+        try:
+            memory.fill(address, b"", special.GRID_WORKSPACE_SIZE)
+            yield address
+        finally:
+            memory.free(address)
+
+    def _execute(self, launch: Any, parameters: bytes, host: Host, turns: Turns, describe: Describe | None) -> Counters:
         memory, finding, tally = self.program.symbols.memory, as_ctypes(Finding)(), as_ctypes(Tally)()
-        launch = self._record(parameters)
-        self._excuse_soft_stacks(parameters)
+        if self.program.is_uniform:
+            gcc.prepare_memory(self.kernel, parameters, memory)
         launch.finding, launch.tally = ctypes.addressof(finding), ctypes.addressof(tally)
         reporter = Reporter(self.program, self.kernel, launch, self.block, describe)
         watchdog, grace, has_more = Watchdog(self.program, launch, tally), GRACE, True
@@ -143,21 +163,17 @@ class Run:
                         raise reporter.fault(finding)
                 elif has_more and watchdog.is_hopeless():
                     raise reporter.spinning()
+                elif has_more and launch.saw_spinning and host.overlaps_kernels:
+                    turns.lend()
         finally:
             compiled(storage.give_back)(ctypes.addressof(launch))
         return Counters(**{name: getattr(tally, name) for name in fields(Tally)})
-
-    def _excuse_soft_stacks(self, parameters: bytes) -> None:
-        """Like any other local memory, they may be read before they are written."""
-        for parameter, offset in self.program.body(self.kernel).lowering.operands.kernel_parameters.items():
-            if self.program.is_uniform and parameter.name == gcc.SOFT_STACKS:
-                self.program.symbols.memory.count_as_written(int.from_bytes(parameters[offset:][:8], "little"))
 
     def _keep(self, values: Any) -> int:
         self._kept.append(values)
         return int(values.ctypes.data) if isinstance(values, np.ndarray) else ctypes.addressof(values)
 
-    def _record(self, parameters: bytes) -> Any:
+    def _record(self, parameters: bytes, workspace: int) -> Any:
         program, settings, blocks = self.program, self.settings, math.prod(self.grid)
         content = self._keep(ctypes.create_string_buffer(parameters))
         region = as_ctypes(Region)(start=window(Space.PARAM), size=len(parameters), space=Space.PARAM, data=content)
@@ -176,7 +192,7 @@ class Run:
             block_count=blocks,
             block_size=self.threads,
             warp_count=self.warps,
-            specials=self._keep(self._specials()),
+            specials=self._keep(self._specials(workspace)),
             shared_sizes=self._keep(np.array([self.shared_sizes.get(slot, 0) for slot in range(slots)], np.int64)),
             shared_slots=slots,
             # An odd number of cache lines, so that the threads' stacks do not compete for one set of the host's cache.
@@ -210,11 +226,10 @@ class Run:
         )
         launch.resident_least = min(generator.randint(1, 3), launch.capacity)
 
-    def _specials(self) -> Any:
+    def _specials(self, workspace: int) -> Any:
         thread = np.arange(self.warps * LANES)
-        geometry = special.Geometry(
-            thread, self.grid, self.block, self.static_shared, self.dynamic_shared, self.settings.multiprocessors
-        )
+        shared = self.static_shared, self.dynamic_shared
+        geometry = special.Geometry(thread, self.grid, self.block, *shared, self.settings.multiprocessors, workspace)
         rows = np.empty((len(self.program.special_rows), len(thread)), np.uint32)
         for row, name in zip(rows, self.program.special_rows, strict=True):
             row[:] = special.OF_THREAD[name](geometry)

@@ -109,6 +109,15 @@ class DeviceMemory:
             if extent := self.extent(address):
                 compiled(regions.mark_written)(self._find(extent.start, 0), 0, extent.size)
 
+    def shorten(self, address: int, nbytes: int) -> None:
+        """Takes the end off the allocation that starts at an address, if any does."""
+        with self.held():
+            if (extent := self.extent(address)) and extent.start == address and extent.size > nbytes:
+                region = self.region_at(address)
+                compiled(regions.mark_written)(ctypes.addressof(region), region.size - nbytes, nbytes)
+                region.size -= nbytes
+                self._record.available += nbytes
+
     def region_at(self, address: int) -> Any:
         """The `Region` that holds a byte, or None. It is good while the memory is held."""
         region = compiled(regions.find)(self.address, address, 1)

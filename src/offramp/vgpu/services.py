@@ -22,6 +22,8 @@ _OPERANDS = 6  # of `vgpu_host`: the result, the service and four arguments
 class Host:
     """What a running kernel sees of the program that launched it."""
 
+    overlaps_kernels = False  # whether one that spins lets another run, as those of different streams do
+
     def print(self, text: str) -> None:
         sys.stdout.write(text)
 

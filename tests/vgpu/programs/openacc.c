@@ -48,7 +48,17 @@ static __attribute__((noinline)) void scale(int *row, int count, int factor) {
         row[i] *= factor;
 }
 
-static long routines_and_atomics(void) {
+#pragma acc routine worker
+static __attribute__((noinline)) void increase(int *row, int count) {
+#pragma acc loop worker vector
+    for (int i = 0; i < count; i++)
+        row[i]++;
+}
+
+static __attribute__((optimize(0))) long routines_and_atomics(void) {
+#pragma acc parallel loop gang num_workers(4) copy(a)
+    for (int row = 0; row < 10; row++)
+        increase(a + row * (N / 10), N / 10);
 #pragma acc parallel loop gang worker copy(a)
     for (int row = 0; row < 10; row++)
         scale(a + row * (N / 10), N / 10, row);

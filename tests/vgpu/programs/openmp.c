@@ -139,6 +139,24 @@ static long library(void) {
     return sum;
 }
 
+static long narrow_types(void) {
+    struct { char tag; double value; } made[50], copied[50];
+    short count = 0;
+#pragma omp target parallel map(alloc: made) map(from: copied) map(tofrom: count)
+    {
+#pragma omp for
+        for (int i = 0; i < 50; i++) {
+            made[i].tag = made[i].value = i;
+#pragma omp atomic
+            count++;
+        }
+#pragma omp for
+        for (int i = 0; i < 50; i++)
+            copied[i] = made[49 - i];
+    }
+    return count + copied[7].tag + copied[9].value;
+}
+
 static long resident_data(void) {
 #pragma omp target data map(to: a) map(from: b)
     {
@@ -190,6 +208,14 @@ static long short_map(void) {
     return total(a);
 }
 
+static long one_too_far(void) {
+    int *values = a;
+#pragma omp target teams distribute parallel for map(tofrom: values[:100])
+    for (int i = 0; i <= 100; i++)
+        values[i] = i;
+    return total(a);
+}
+
 static long wrong_direction(void) {
 #pragma omp target teams distribute parallel for map(from: a, b)
     for (int i = 0; i < N; i++)
@@ -206,7 +232,8 @@ static long failed_assertion(void) {
 static const struct test_case cases[] = {
     CASE(simd_reduction), CASE(generic_teams), CASE(schedules), CASE(tasks), CASE(synchronisation), CASE(library),
     CASE(resident_data), CASE(missing_reduction), CASE(missing_barrier), CASE(dependent_lanes), CASE(short_map),
-    CASE(wrong_direction), CASE(failed_assertion), {0},
+    CASE(wrong_direction), CASE(failed_assertion),
+    CASE(narrow_types), CASE(one_too_far), {0},
 };
 
 int main(int count, char **names) { return run(cases, names + 1); }

@@ -25,7 +25,7 @@ from offramp.vgpu.services import Host
 
 MULTIPROCESSORS = 4  # few, since programs size their grids and their memory by them
 _DEVICE_ADDRESSES = 1 << 58  # for each, so that an address tells whose it is
-_DEFAULT_STREAMS = (0, 1, 2)  # the null stream, and the handles for the legacy and the per-thread one
+_LEGACY_STREAMS, _PER_THREAD_STREAM = (0, 1), 2
 _LIMITS = {0: 1024, 1: 1 << 20, 2: 8 << 20}  # the stack, printf's buffer and the heap
 
 H = TypeVar("H", bound="Handle")
@@ -46,6 +46,8 @@ class Ended(DeviceError):
 
 
 class Process(Host):
+    overlaps_kernels = True
+
     def __init__(self, machine: Machine, journal: Journal) -> None:
         self.machine = machine
         self.journal = journal
@@ -54,7 +56,6 @@ class Process(Host):
         self.handles: dict[int, Handle] = {}
         self.numbers = itertools.count(0x1000, 16)
         self.pinned: dict[int, Pinned] = {}
-        self.registered: dict[int, int] = {}  # the sizes of ranges of host memory
         self.strings: dict[str, int] = {}  # that the program has been given to keep
         self.output: deque[str] = deque()  # printed by kernels, and not yet by the program
         self.callbacks: queue.SimpleQueue[Callable[[Remote], None] | None] = queue.SimpleQueue()
@@ -229,6 +230,7 @@ class Caller:
     process: Process
     remote: Remote
     contexts: list[Context] = field(default_factory=list)  # the last is current
+    own_streams: dict[Stream, Stream] = field(default_factory=dict)  # by their context's default stream
 
     @property
     def context(self) -> Context:
@@ -236,7 +238,10 @@ class Caller:
         return self.contexts[-1].check()
 
     def stream(self, number: int) -> Stream:
-        stream = self.context.default_stream if number in _DEFAULT_STREAMS else self.process.find(Stream, number)
+        if number == _PER_THREAD_STREAM:
+            default = self.context.default_stream
+            return self.own_streams.get(default) or self.own_streams.setdefault(default, Stream(self.context))
+        stream = self.context.default_stream if number in _LEGACY_STREAMS else self.process.find(Stream, number)
         require(not stream.is_destroyed, Status.INVALID_HANDLE)
         stream.context.check()
         return stream

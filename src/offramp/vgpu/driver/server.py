@@ -12,6 +12,7 @@ from typing import Any
 
 from offramp.vgpu.driver import library
 from offramp.vgpu.driver.api import NAMES
+from offramp.vgpu.driver.api.registered import exchange_mirrors
 from offramp.vgpu.driver.client import LIFELINE
 from offramp.vgpu.driver.entries import ENTRIES
 from offramp.vgpu.driver.journal import Journal
@@ -55,6 +56,7 @@ class _Server(socketserver.ThreadingUnixStreamServer):
 
 def _answer(caller: Caller, name: str, words: list[int]) -> Status:
     process, status = caller.process, Status.SUCCESS
+    exchange_mirrors(caller)
     try:
         require(name in ENTRIES, Status.NOT_SUPPORTED, "the virtual GPU's driver does not support this call")
         ENTRIES[name](caller, words)
@@ -64,6 +66,7 @@ def _answer(caller: Caller, name: str, words: list[int]) -> Status:
             process.journal.note(f"{name}: {error.explanation}")
     except MemoryError:
         status = Status.OUT_OF_MEMORY
+    exchange_mirrors(caller)
     with process.lock:
         text = "".join(process.output.popleft() for _ in range(len(process.output)))
     if text:

@@ -7,14 +7,22 @@ range, and one comparison checks all lanes. Otherwise the lanes are served a reg
 from offramp.core.native import native
 from offramp.core.primitives import reinterpret, trailing_zeros
 from offramp.vgpu.engine import races
-from offramp.vgpu.engine.code import ALL_LANES, LANES, SHARED_SLOT_BITS, WINDOW_BITS, Action, Instruction, Space
+from offramp.vgpu.engine.code import ALL_LANES, LANES, SHARED_SLOT_BITS, WINDOW_BITS, Action, Instruction, Mode, Space
 from offramp.vgpu.engine.findings import fail, note
 from offramp.vgpu.engine.paths import note_poll
-from offramp.vgpu.engine.regions import holds, is_on_host, is_written, mark_aligned, mark_written, position
+from offramp.vgpu.engine.regions import (
+    holds,
+    is_on_host,
+    is_partly_written,
+    is_written,
+    mark_aligned,
+    mark_written,
+    position,
+)
 from offramp.vgpu.engine.state import Frame, Problem, Region, Warp
 from offramp.vgpu.engine.traffic import bank_conflicts, sectors
 from offramp.vgpu.engine.transfer import load, store, update
-from offramp.vgpu.engine.values import lane_bit, pop_lane
+from offramp.vgpu.engine.values import has_lane, lane_bit, pop_lane
 
 LOCAL_WINDOW = Space.LOCAL << WINDOW_BITS
 SHARED_WINDOW = Space.SHARED << WINDOW_BITS
@@ -157,11 +165,23 @@ def _access_region(warp: Warp, region: Region, lanes: int, size: int) -> None:
 def _check_written(warp: Warp, region: Region, lanes: int, size: int) -> None:
     while lanes:
         lane, lanes = pop_lane(lanes)
-        if not is_written(region, warp.addresses[lane] - region.start, size):
+        offset = warp.addresses[lane] - region.start
+        if not is_written(region, offset, size) and not _is_padding(warp.instruction.mode, region, offset):
             # With races checked the launch runs on for a while, to see whether the write was only late.
             note(warp, lane, Problem.UNINITIALIZED, warp.addresses[lane])
             warp.launch.stopped |= not warp.launch.checks_races
             return
+
+
+@native(cold=True)
+def _is_padding(mode: Mode, region: Region, offset: int) -> bool:
+    """Whether the bytes of a load that nothing has written are only there because the compiler widened it."""
+    for element in range(mode.count):
+        start = offset + element * mode.size
+        is_copy = has_lane(mode.copied_elements, element) and is_partly_written(region, start, mode.size)
+        if not (is_copy or has_lane(mode.unused_elements, element) or is_written(region, start, mode.size)):
+            return False
+    return True
 
 
 @native

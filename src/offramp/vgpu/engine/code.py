@@ -41,6 +41,10 @@ DYNAMIC_SLOT = 1
 FIRST_FUNCTION_ADDRESS = 0x100
 FUNCTION_SPACING = 16
 
+# The fields of an `mbarrier`: see isa/barriers.py.
+EXPECTED_SHIFT, TRANSACTION_SHIFT = 22, 43
+PENDING_MASK = (1 << EXPECTED_SHIFT) - 2
+
 
 class Action(IntEnum):
     """What an instruction asks of the engine."""
@@ -129,7 +133,9 @@ class Mode(Struct):
     acquires: bool
     releases: bool
     may_read_unwritten: bool
-    is_for_host: bool  # `ld.cv`: it copies for the host, which may ignore the bytes or replace them
+    unused_elements: int  # a bit for each whose value goes nowhere
+    copied_elements: int  # and for each that is only stored again, and so may include a structure's padding
+    is_for_host: bool  # a generic `ld.cv`: it copies for the host, which may ignore the bytes or replace them
     aligned: bool  # all threads must execute this very instruction
     unmasked: bool  # an old warp operation, among whichever lanes are active
 

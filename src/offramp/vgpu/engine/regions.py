@@ -155,6 +155,12 @@ def is_written(region: Region, offset: int, size: int) -> bool:
 
 
 @native(inline=True)
+def is_partly_written(region: Region, offset: int, size: int) -> bool:
+    """For an aligned access."""
+    return _bits(offset, size) & region.written[offset >> 6] != 0
+
+
+@native(inline=True)
 def mark_aligned(region: Region, offset: int, size: int) -> bool:
     """Marks the bytes of an aligned access as written. Says whether any was not before."""
     fresh = _bits(offset, size) & ~region.written[offset >> 6]

@@ -9,7 +9,7 @@ from typing import Any
 from offramp.core.native import Address, CInt, native
 from offramp.core.primitives import from_bits, reinterpret, to_bits
 from offramp.devlib.libc import memmove
-from offramp.vgpu.engine.code import ALL_LANES, LANES, Mode, Variant
+from offramp.vgpu.engine.code import ALL_LANES, EXPECTED_SHIFT, LANES, PENDING_MASK, TRANSACTION_SHIFT, Mode, Variant
 from offramp.vgpu.engine.halves import add_halves
 from offramp.vgpu.engine.state import Warp
 from offramp.vgpu.engine.values import Doubles, Singles, lane_bit, peek, place_of, poke, pop_lane, sign_extended
@@ -109,6 +109,10 @@ def combine(mode: Mode, a: int, b: int) -> int:
         return b if a == 0 or a > b else a - 1
     if variant == Variant.EXCH:
         return b
+    if variant == Variant.ARRIVE:
+        state = a + b
+        is_complete = state & PENDING_MASK == 0 and state >> TRANSACTION_SHIFT == 0
+        return state ^ 1 | state >> (EXPECTED_SHIFT - 1) & PENDING_MASK if is_complete else state
     is_less = sign_extended(a, mode.size) < sign_extended(b, mode.size) if mode.signed else a ^ SIGN < b ^ SIGN
     return a if is_less == (variant == Variant.MIN) else b
 

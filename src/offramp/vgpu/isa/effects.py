@@ -3,13 +3,15 @@
 Forms of one action have the same operands in the same places, so a form that lacks one marks it with `?`.
 """
 
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from offramp.core.native import as_ctypes
 from offramp.core.targets import Needs
-from offramp.vgpu.engine.code import Action, Mode, Reach, Variant
+from offramp.vgpu.engine.code import Action, Mode, Reach, Space, Variant
+from offramp.vgpu.isa.lanes import U64
 from offramp.vgpu.isa.movement import SPACES, space_of, window
-from offramp.vgpu.isa.table import FLOATS, VALUES, WORDS, Row, Spelling
+from offramp.vgpu.isa.table import FLOATS, VALUES, WORDS, Expansion, Row, Spelling
 
 _REACHES = {"cta": Reach.BLOCK, "gl": Reach.DEVICE, "gpu": Reach.DEVICE, "sys": Reach.DEVICE}
 _VARIANTS = {variant.name.lower(): variant for variant in Variant}
@@ -39,6 +41,8 @@ _ATOM = f"atom {_ATOMIC} relaxed|acquire|release|acq_rel?"
 _UPDATES = {"and|or|xor": "b32|b64", "add": f"u32|s32|u64|{FLOATS}", "inc|dec": "u32", "min|max": WORDS}
 _UPDATES["add noftz"] = "|".join(_HALVES)
 
+_POLICIES = "L2::evict_last|L2::evict_normal|L2::evict_first|L2::evict_unchanged"
+
 _SYNC = Needs(30, 60)
 _VOLTA = Needs(70, 60)
 _CTA = {"cta": Needs(20, 78)}
@@ -47,6 +51,17 @@ _CTA = {"cta": Needs(20, 78)}
 def _access(syntax: str, types: str, operands: str, action: Action) -> Row:
     needs = _ATOMIC_NEEDS if action == Action.ATOMIC else _MEMORY_NEEDS
     return Row(syntax, types, operands, action, modifier_needs=needs)
+
+
+def _by_element(op: Spelling, operands: Sequence[str], _: Callable[[str], int]) -> Iterator[str]:
+    """An atomic on a vector is atomic for each element apart."""
+    (kind,), count = op.types, op.vector
+    spelling = ".".join([op.opcode, *sorted(op.modifiers - {f"v{count}"}), str(kind)])
+    *results, address = operands[:-count]
+    yield from (f"mov.b{kind.bits} %vgpu_b{kind.bits}_{n}, {value}" for n, value in enumerate(operands[-count:]))
+    for n in range(count):
+        rest = [f"{address[:-1]} + {n * kind.size}]", f"%vgpu_b{kind.bits}_{n}"]
+        yield f"{spelling} {', '.join(results[n : n + 1] + rest)}"
 
 
 def _barriers(opcode: str, suffix: str, needs: Needs) -> list[Row]:
@@ -77,6 +92,20 @@ ROWS = [
         _access(f"red {_ATOMIC} relaxed|release? {names}", types, "=?T @u64 T ?T", Action.ATOMIC)
         for names, types in _UPDATES.items()
     ),
+    *(
+        Row(f"{opcode} global? {_SCOPE}? {order}? {name} v2|v4", types, operands, Expansion(_by_element), Needs(90, 81))
+        for opcode, order, operands in [
+            ("atom", "relaxed|acquire|release|acq_rel", "=*T @u64 *T"),
+            ("red", "relaxed|release", "@u64 *T"),
+        ]
+        for name, types in [("add", "f32"), ("add noftz", "|".join(_HALVES))]
+    ),
+    *(
+        Row(f"createpolicy fractional {_POLICIES}", "b64", operands, lambda _, a: a.like(0).to(U64), Needs(80, 74))
+        for operands in ("=T ?u32", "=T b32")
+    ),
+    Row("applypriority global? L2::evict_normal", "", "@u64 u32", None, Needs(80, 74)),
+    Row("griddepcontrol launch_dependents|wait", "", "", None, Needs(90, 78)),  # no launch starts early
     Row("prefetch global|local? L1|L2", "", "@u64", None),
     Row("prefetch global? L2::evict_last|L2::evict_normal", "", "@u64", None, Needs(80, 74)),
     Row("prefetchu L1", "", "@u64", None),
@@ -142,7 +171,7 @@ def mode(row: Row, spelling: Spelling, register_sizes: tuple[int, ...] = ()) -> 
         half_fraction_bits=_HALVES.get(str(kind), 0),
         acquires=spelling.opcode in ("ld", "atom"),
         releases=spelling.has("release") or spelling.has("acq_rel") or is_full_fence,
-        is_for_host=spelling.has("cv"),
+        is_for_host=spelling.has("cv") and space == Space.GENERIC,
         aligned=spelling.is_aligned,
         unmasked=row.meaning == Action.COLLECTIVE and not spelling.has("sync"),
     )

@@ -13,16 +13,16 @@ from offramp.vgpu.isa.lanes import Lanes
 from offramp.vgpu.isa.table import Expansion, Row, Spelling
 from offramp.vgpu.ptx.syntax import TYPES, Type
 
-_GROUP = 4
-_TILE = 8
+GROUP = 4
+TILE = 8
 _WIDE = Type("s", 64)
 _TILE_COUNTS = {"x1": 1, "x2": 2, "x4": 4}
 
 
 def _from(a: Lanes, source: Callable[[int, int], tuple[int, int]]) -> Lanes:
     """`source` says, for a group and a lane within it, whose value that gets."""
-    sources = (source(group, member) for group in range(_TILE) for member in range(_GROUP))
-    return a.from_lanes([_GROUP * group + member for group, member in sources])
+    sources = (source(group, member) for group in range(TILE) for member in range(GROUP))
+    return a.from_lanes([GROUP * group + member for group, member in sources])
 
 
 def _across_group(a: Lanes, quarter: int) -> Lanes:
@@ -43,11 +43,11 @@ def _holder(kind: Type) -> Type:
     return TYPES["f16x2"] if str(kind) == "f16" else kind
 
 
-def _multiplication(shape: str, types: str, needs: Needs) -> Row:
+def multiplication(shape: str, types: str, needs: Needs) -> Row:
     rows, depth = int(shape[1:].partition("n")[0]), int(shape.partition("k")[2])
     result, factor = (TYPES[group.partition("|")[0]] for group in types.split()[:2])
-    holder, bits, tiles_down = _holder(result), max(factor.bits, 32), rows // _TILE
-    tiles_along = depth * factor.bits // (_GROUP * bits)
+    holder, bits, tiles_down = _holder(result), max(factor.bits, 32), rows // TILE
+    tiles_along = depth * factor.bits // (GROUP * bits)
     counts = tiles_down * tiles_along, tiles_along, 2 * tiles_down // count_in(holder)
     is_integer = result.kind == "s"
 
@@ -59,7 +59,7 @@ def _multiplication(shape: str, types: str, needs: Needs) -> Row:
         for index in range(len(sums)):
             down, odd = divmod(index, 2)
             for along in range(tiles_along):
-                for quarter in range(_GROUP):
+                for quarter in range(GROUP):
                     for x, y in zip(a[along * tiles_down + down], b[along], strict=True):
                         x, y = _across_group(x, quarter), _of_column(y, odd, quarter)
                         sums[index] = x * y + sums[index] if is_integer else x.call("fma", y, sums[index])
@@ -69,7 +69,7 @@ def _multiplication(shape: str, types: str, needs: Needs) -> Row:
         return tuple(packed(op, sums[start : start + step], holder) for start in range(0, len(sums), step))
 
     def braced(marks: str, kind: object, count: int) -> str:
-        return f" {marks if count > 1 else ''}{kind}" * count
+        return f" {marks if count > 1 else marks.strip('{')}{kind}" * count
 
     word = "f64" if bits == 64 else "b32"
     operands = braced("={", holder, counts[2]) + braced("{", word, counts[0]) + braced("{{", word, counts[1])
@@ -78,7 +78,7 @@ def _multiplication(shape: str, types: str, needs: Needs) -> Row:
 
 
 def _transpose(_: Spelling, a: Lanes) -> Lanes:
-    is_odd_row = Lanes.numbers(a.code, a.type) & _GROUP
+    is_odd_row = Lanes.numbers(a.code, a.type) & GROUP
     sources = (
         _from(a, lambda group, member: (2 * member, group // 2)),
         _from(a, lambda group, member: (2 * member + 1, group // 2)),
@@ -88,9 +88,9 @@ def _transpose(_: Spelling, a: Lanes) -> Lanes:
 
 def _row_address(op: Spelling, address: Lanes) -> Lanes:
     """Eight lanes in turn give the addresses of a tile's rows. A lane's quarter of its row is four bytes."""
-    first = _TILE * int(next(iter(op.modifiers)).removeprefix("tile"))
-    rows = _from(address, lambda group, _: divmod(first + group, _GROUP))
-    return rows + ((Lanes.numbers(address.code, address.type) & _GROUP - 1) << 2)
+    first = TILE * int(next(iter(op.modifiers)).removeprefix("tile"))
+    rows = _from(address, lambda group, _: divmod(first + group, GROUP))
+    return rows + ((Lanes.numbers(address.code, address.type) & GROUP - 1) << 2)
 
 
 def _move_tiles(op: Spelling, operands: Sequence[str], width: Callable[[str], int]) -> Iterator[str]:
@@ -126,15 +126,15 @@ _DOUBLE = "f64 f64 f64 f64"
 _TURING, _AMPERE = Needs(75, 65), Needs(80, 70)
 
 ROWS = [
-    *(_multiplication("m16n8k8", types, _TURING) for types in _HALF),
-    *(_multiplication("m16n8k16", types, _AMPERE) for types in _HALF),
-    *(_multiplication(shape, "f32 bf16 bf16 f32", _AMPERE) for shape in ("m16n8k8", "m16n8k16")),
-    *(_multiplication(shape, "f32 tf32 tf32 f32", _AMPERE) for shape in ("m16n8k4", "m16n8k8")),
-    _multiplication("m16n8k32", "f32 e4m3|e5m2 e4m3|e5m2 f32", Needs(89, 84)),
-    _multiplication("m8n8k16", _BYTE, _TURING),
-    *(_multiplication(shape, _BYTE, _AMPERE) for shape in ("m16n8k16", "m16n8k32")),
-    _multiplication("m8n8k4", _DOUBLE, _AMPERE),
-    *(_multiplication(shape, _DOUBLE, Needs(90, 78)) for shape in ("m16n8k4", "m16n8k8")),
+    *(multiplication("m16n8k8", types, _TURING) for types in _HALF),
+    *(multiplication("m16n8k16", types, _AMPERE) for types in _HALF),
+    *(multiplication(shape, "f32 bf16 bf16 f32", _AMPERE) for shape in ("m16n8k8", "m16n8k16")),
+    *(multiplication(shape, "f32 tf32 tf32 f32", _AMPERE) for shape in ("m16n8k4", "m16n8k8")),
+    multiplication("m16n8k32", "f32 e4m3|e5m2 e4m3|e5m2 f32", Needs(89, 84)),
+    multiplication("m8n8k16", _BYTE, _TURING),
+    *(multiplication(shape, _BYTE, _AMPERE) for shape in ("m16n8k16", "m16n8k32")),
+    multiplication("m8n8k4", _DOUBLE, _AMPERE),
+    *(multiplication(shape, _DOUBLE, Needs(90, 78)) for shape in ("m16n8k4", "m16n8k8")),
     *(row for name, count in _TILE_COUNTS.items() for row in _transfers(name, count)),
     Row("movmatrix sync aligned m8n8 trans", "b16", "=b32 b32", _transpose, Needs(75, 78), needs_whole_warp=True),
 ]

@@ -10,19 +10,33 @@ from offramp.core.errors import did_you_mean
 from offramp.core.targets import Gpu, Needs
 from offramp.vgpu.engine.code import Action
 from offramp.vgpu.errors import PTXError
-from offramp.vgpu.isa import copies, effects, floating, halves, handlers, integer, matrices, movement, video
+from offramp.vgpu.isa import (
+    barriers,
+    copies,
+    effects,
+    floating,
+    fragments,
+    halves,
+    handlers,
+    integer,
+    matrices,
+    movement,
+    video,
+)
 from offramp.vgpu.isa.table import Row, Spelling
 
-ROWS = [row for part in (integer, floating, movement, effects, halves, video, matrices, copies) for row in part.ROWS]
+_PARTS = (integer, floating, movement, effects, halves, video, matrices, fragments, copies, barriers)
+ROWS = [row for part in _PARTS for row in part.ROWS]
+_PRIVATE_ROWS = [row for part in (effects, matrices, fragments, barriers) for row in part.PRIVATE_ROWS]
 ACCESSES = (Action.LOAD, Action.STORE, Action.ATOMIC)
 PRIVATE = "vgpu_"  # before the opcode of a private row
 
 _UNMASKED_UNTIL = Needs(70, 64)  # when `shfl` and `vote` without `.sync` were withdrawn
 
 _BY_OPCODE: dict[str, list[Row]] = defaultdict(list)
-for _row in (*ROWS, *effects.PRIVATE_ROWS, *matrices.PRIVATE_ROWS):
+for _row in (*ROWS, *_PRIVATE_ROWS):
     for _opcode in _row.opcodes:
-        _BY_OPCODE[_opcode if _row in ROWS else PRIVATE + _opcode].append(_row)
+        _BY_OPCODE[PRIVATE * (_row in _PRIVATE_ROWS) + _opcode].append(_row)
 
 
 class Form:
@@ -90,3 +104,10 @@ def forms(text: str, target: Gpu | None = None) -> list[Form]:
     if found[0].action == Action.COLLECTIVE and not spelling.has("sync") and target.has(_UNMASKED_UNTIL):
         raise PTXError(f"'{text}' must have .sync from {_UNMASKED_UNTIL} on, and the module is for {has}")
     return allowed
+
+
+_form = functools.cache(Form)
+
+
+def with_selectors(plain: list[Form], selectors: frozenset[str]) -> list[Form]:
+    return [_form(form.row, form.spelling._replace(modifiers=form.spelling.modifiers | selectors)) for form in plain]

@@ -24,6 +24,7 @@ class Geometry(NamedTuple):
     static_shared: int
     dynamic_shared: int
     multiprocessors: int
+    workspace: int
 
     @property
     def own_bit(self) -> NDArray[np.int64]:
@@ -32,6 +33,12 @@ class Geometry(NamedTuple):
 
 # Those that are the same for a whole block, by their place in `Block.values`.
 OF_BLOCK = {"%ctaid.x": 0, "%ctaid.y": 1, "%ctaid.z": 2, "%smid": 3}
+
+GRID_WORKSPACE: dict[str, Callable[[Geometry], Any]] = {
+    "%envreg1": lambda g: g.workspace >> 32,
+    "%envreg2": lambda g: g.workspace % 2**32,
+}
+GRID_WORKSPACE_SIZE = 8
 
 OF_THREAD: dict[str, Callable[[Geometry], Any]] = {
     "%tid.x": lambda g: g.thread % g.block[0],
@@ -58,6 +65,7 @@ OF_THREAD: dict[str, Callable[[Geometry], Any]] = {
     **{f"{RESERVED_SHARED}{name}": lambda _: 0 for name in ("begin", "0", "1")},
     **{f"{RESERVED_SHARED}{name}": lambda _: RESERVED_SHARED_SIZE for name in ("end", "cap")},
     **{f"%envreg{number}": lambda _: 0 for number in range(32)},
+    **GRID_WORKSPACE,
 }
 
 # Those that are read afresh each time: which clock, and the bit that they start at.

@@ -88,7 +88,7 @@ class Expansion(NamedTuple):
     """An instruction that stands for simpler ones.
 
     `write` gives their text, from the spelling, the operands, and a function that gives an operand's width in bits.
-    They may use the registers `%vgpu_b32_N`, `%vgpu_b64_N` and `%vgpu_pred_N`.
+    They may use the registers `%vgpu_b16_N`, `%vgpu_b32_N`, `%vgpu_b64_N` and `%vgpu_pred_N`.
     """
 
     write: Callable[[Spelling, Sequence[str], Callable[[str], int]], Iterable[str]]
@@ -110,6 +110,7 @@ class Row:
     modifier_needs: Mapping[str, Needs] = field(default_factory=dict)
     variant: Variant = Variant.NONE
     needs_whole_warp: bool = False  # its lanes first wait for each other
+    takes_selectors: bool = False  # of parts of its operands: see video.py
 
     @property
     def opcodes(self) -> list[str]:

@@ -7,8 +7,9 @@ from typing import Any
 from offramp.core.native import as_ctypes
 from offramp.vgpu.engine.code import ALL_LANES, Action, Signature, Slot, Space
 from offramp.vgpu.errors import PTXError
+from offramp.vgpu.isa import video
 from offramp.vgpu.isa.lanes import U32, U64
-from offramp.vgpu.isa.opcodes import ACCESSES, Form, forms
+from offramp.vgpu.isa.opcodes import ACCESSES, Form, forms, with_selectors
 from offramp.vgpu.isa.table import Expansion, Role
 from offramp.vgpu.loader.operands import Operands
 from offramp.vgpu.loader.operations import BasicBlock, Operation, Pool
@@ -19,8 +20,9 @@ from offramp.vgpu.ptx.syntax import PRED, TYPES, Function, Label, Scope, Stateme
 _ENDINGS = (Action.RETURN, Action.EXIT, Action.TRAP)
 _OWN_GUARD = (None, Action.BRANCH, Action.FENCE, *ACCESSES)  # the others are carried out for a whole path
 _CONDITION = Role("", PRED)
+_CACHE_HINT = ".L2::cache_hint"
 _PARAM = re.compile(r"\.param(::\w+)?")
-_SCRATCH = {f"%vgpu_{kind}_": (Variable("", "reg", TYPES[kind], 0, 1), 8) for kind in ("b32", "b64", "pred")}
+_SCRATCH = {f"%vgpu_{kind}_": (Variable("", "reg", TYPES[kind], 0, 1), 8) for kind in ("b16", "b32", "b64", "pred")}
 
 
 class Lowering:
@@ -70,11 +72,17 @@ class Lowering:
         self.block = block
 
     def _lower(self, statement: Statement) -> None:
+        if _CACHE_HINT in statement.spelling:  # it only affects speed, and its policy is the last operand
+            spelling = statement.spelling.replace(_CACHE_HINT, "")
+            statement = statement._replace(spelling=spelling, operands=statement.operands[:-1])
         if (candidates := self._forms.get(statement.spelling)) is None:
             target = None if self.unit.is_built_in else self.unit.target
             candidates = self._forms[statement.spelling] = forms(statement.spelling, target)
         if candidates[0].row.needs_whole_warp or isinstance(candidates[0].row.meaning, Expansion):
             self._compound(statement, candidates)
+        elif candidates[0].row.takes_selectors:
+            operands, selectors = video.selectors(candidates[0].spelling, statement.operands)
+            self._simple(statement._replace(operands=operands), with_selectors(candidates, selectors))
         else:
             self._simple(statement, candidates)
 

@@ -119,7 +119,9 @@ class Program:
         # Once lanes advance independently, `volatile` no longer makes it safe to share data with no synchronisation.
         for load in dataflow.volatile_data_loads(blocks) if gpu.sm >= INDEPENDENT_SM else ():
             self._amend(load, reach=Reach.NONE)
-        for access, changes in gcc.amendments(lowering.unit, function, blocks):
+        # GCC copies a structure a word at a time, and other compilers in vectors.
+        widened = dataflow.widened_loads(blocks, scalars=lowering.unit.is_from_gcc and not lowering.unit.is_runtime)
+        for access, changes in (*widened, *gcc.amendments(lowering.unit, function, blocks)):
             self._amend(access, **changes)
         return Body(lowering, blocks, signature, add_trackers(lowering, blocks))
 

@@ -1,5 +1,7 @@
 """The devices and their attributes."""
 
+import re
+
 from cuda.bindings.driver import CUdevice_attribute
 
 from offramp.core.targets import MAX_BLOCK_SIZE, WARP_SIZE
@@ -16,6 +18,7 @@ _ATTRIBUTES = {
     **dict.fromkeys(["MAX_REGISTERS_PER_BLOCK", "REGISTERS_PER_BLOCK", "MAX_REGISTERS_PER_MULTIPROCESSOR"], 1 << 16),
     **dict.fromkeys(["GPU_OVERLAP", "ASYNC_ENGINE_COUNT", "CAN_MAP_HOST_MEMORY", "UNIFIED_ADDRESSING"], 1),
     **dict.fromkeys(["MANAGED_MEMORY", "CONCURRENT_MANAGED_ACCESS", "COOPERATIVE_LAUNCH"], 1),
+    **dict.fromkeys(["CONCURRENT_KERNELS", "HOST_REGISTER_SUPPORTED"], 1),
     **dict.fromkeys(["CLOCK_RATE", "MEMORY_CLOCK_RATE"], 1_000_000),
     "MAX_THREADS_PER_BLOCK": MAX_BLOCK_SIZE,
     "WARP_SIZE": WARP_SIZE,
@@ -82,6 +85,12 @@ def _name(caller: Caller, place: int, room: Int, device: Device) -> None:
 @entry("cuDeviceGetPCIBusId")
 def _bus(caller: Caller, place: int, room: Int, device: Device) -> None:
     put_text(caller, place, room, f"0000:{device.ordinal + 1:02x}:00.0")
+
+
+@entry("cuDeviceGetByPCIBusId", "i")
+def _on_bus(caller: Caller, name: str) -> int:
+    match = re.fullmatch(r"(?:0+:)?0*([1-8]):0+(?:\.0)?", name)
+    return caller.device(int(match[1]) - 1 if match else -1).ordinal
 
 
 @entry("cuDeviceGetUuid cuDeviceGetUuid_v2")

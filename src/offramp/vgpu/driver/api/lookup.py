@@ -4,6 +4,7 @@ import re
 
 from cuda.bindings.driver import CUresult
 
+from offramp.vgpu.driver.api.modules import function_of
 from offramp.vgpu.driver.entries import ENTRIES, Int, constant_name, entry
 from offramp.vgpu.driver.objects import Caller
 from offramp.vgpu.driver.status import DriverError, Status, require
@@ -44,6 +45,11 @@ def _private_table(caller: Caller) -> None:
 def _lasting(caller: Caller, text: str) -> int:
     strings = caller.process.strings
     return strings.get(text) or strings.setdefault(text, caller.remote.keep(text.encode()))
+
+
+@entry("cuFuncGetName cuKernelGetName", "Q")
+def _kernel_name(caller: Caller, number: int) -> int:
+    return _lasting(caller, function_of(caller, number).name)
 
 
 @entry("cuGetErrorName", ".Q", needs_init=False)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from cuda.bindings.driver import CUpointer_attribute
 
 from offramp.core.errors import DeviceError
+from offramp.vgpu.driver.api.registered import registered_at
 from offramp.vgpu.driver.entries import Int, Unsigned, constant_name, entry
 from offramp.vgpu.driver.objects import Caller, Context, Device, Pinned, Process, Stream
 from offramp.vgpu.driver.status import DriverError, Status, require
@@ -135,9 +136,8 @@ def _free_pinned(caller: Caller, address: int) -> None:
 
 @entry("cuMemHostGetDevicePointer", "Q")
 def _on_device(caller: Caller, address: int) -> int:
-    is_registered = any(0 <= address - start < size for start, size in caller.process.registered.copy().items())
-    cause = "a kernel cannot reach registered memory here; allocate it with cuMemHostAlloc instead"
-    require(not is_registered, Status.NOT_SUPPORTED, cause)
+    if registered := registered_at(caller, address):
+        return registered.mirror(caller.remote) + address - registered.addresses.start
     require(_known(caller, address).pinned)
     return address
 
@@ -147,20 +147,6 @@ def _flags(caller: Caller, address: int) -> int:
     if not (pinned := _known(caller, address).pinned) or pinned.flags is None:
         raise DriverError(Status.INVALID_VALUE)
     return pinned.flags
-
-
-@entry("cuMemHostRegister")
-def _register(caller: Caller, address: int, size: int) -> None:
-    require(address and size)
-    ranges = caller.process.registered.copy().items()
-    overlaps = any(start < address + size and address < start + length for start, length in ranges)
-    require(not overlaps, Status.HOST_MEMORY_ALREADY_REGISTERED)
-    caller.process.registered[address] = size
-
-
-@entry("cuMemHostUnregister")
-def _unregister(caller: Caller, address: int) -> None:
-    require(caller.process.registered.pop(address, 0), Status.HOST_MEMORY_NOT_REGISTERED)
 
 
 @entry("cuMemGetAddressRange", "QQ")

@@ -150,6 +150,22 @@ def _function(caller: Caller, module: Module, name: str) -> Function:
     return module.function(name)
 
 
+@entry("cuModuleGetFunctionCount", "I")
+def _function_count(caller: Caller, module: Module) -> int:
+    return len(module.loaded.kernels)
+
+
+@entry("cuModuleEnumerateFunctions")
+def _functions(caller: Caller, places: int, room: Unsigned, module: Module) -> None:
+    numbers = [module.function(name).number for name in module.loaded.kernels[:room]]
+    caller.remote.write(places, struct.pack(f"{len(numbers)}Q", *numbers))
+
+
+@entry("cuFuncGetModule", "Q")
+def _module_of(caller: Caller, number: int) -> Module:
+    return function_of(caller, number).module
+
+
 @entry("cuModuleGetGlobal", "QQ")
 def _variable(caller: Caller, module: Module, name: str) -> tuple[int, int]:
     if not (extent := module.loaded.variable(name)):
