@@ -14,7 +14,9 @@ from support import check
 
 from offramp import acc, jit, omp
 from offramp.compiler import pipeline
-from offramp.compiler.passes import bounds, neuter, vectorize
+from offramp.compiler.passes.analysis import bounds
+from offramp.compiler.passes.cpu import vectorize
+from offramp.compiler.passes.gpu import neuter
 
 
 @pytest.mark.parametrize("seed", range(30))

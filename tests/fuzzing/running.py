@@ -16,7 +16,7 @@ import offramp
 from fuzzing import inputs
 from fuzzing.values import FUNCTIONS
 from offramp.compiler import pipeline
-from offramp.compiler.passes import partition, polls, streams
+from offramp.compiler.passes.cpu import partition, polls, streams
 from offramp.core import llvm
 
 THREAD_COUNTS = (2, 1, 5)  # one call with each

@@ -7,8 +7,8 @@ from offramp.api.compiling import translate_generally, turn
 from offramp.api.strings import Types
 from offramp.compiler import pipeline
 from offramp.compiler.frontend.functions import Translation
-from offramp.compiler.passes.kernels import usual_tunings
-from offramp.compiler.passes.offload import Launch
+from offramp.compiler.passes.gpu.kernels import usual_tunings
+from offramp.compiler.passes.gpu.offload import Launch
 from offramp.compiler.passes.remarks import describe_sharing
 from offramp.core.native import Compilable
 from offramp.core.targets import Gpu

@@ -21,7 +21,7 @@ from offramp.compiler.ir.printer import show
 from offramp.compiler.ir.types import INT32, POINTER
 from offramp.compiler.ir.values import Op, Var
 from offramp.compiler.passes.flatten import flatten_arrays
-from offramp.compiler.passes.gate import gate
+from offramp.compiler.passes.safety.gate import gate
 from offramp.compiler.passes.simplify import answer_queries, simplify
 from offramp.compiler.stages import run_stages
 from offramp.core import llvm

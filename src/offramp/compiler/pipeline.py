@@ -1,6 +1,5 @@
 """The compiler's stages, in order: for the host and its CPU, for a GPU's kernels, and for the library."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,55 +11,42 @@ from offramp.compiler.frontend.functions import library_emitter
 from offramp.compiler.frontend.primitives import annotated_instance
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.build import Builder
-from offramp.compiler.ir.values import Expr
-from offramp.compiler.passes import (
-    cells,
-    failures,
-    gpu_loops,
-    grid,
-    hoist,
-    nesting,
-    offload,
-    outline,
-    partition,
-    polls,
-    vectorize,
-)
+from offramp.compiler.passes import cells, failures, nesting, outline
 from offramp.compiler.passes.clocks import clock_regions
 from offramp.compiler.passes.compute.rules import check_nesting
 from offramp.compiler.passes.compute.stages import find_loops, place_loops
-from offramp.compiler.passes.counters import split_counters
-from offramp.compiler.passes.deadlocks import check_deadlocks
+from offramp.compiler.passes.cpu import hoist, partition, polls, vectorize
+from offramp.compiler.passes.cpu.counters import split_counters
+from offramp.compiler.passes.cpu.guesses import guess_indices
+from offramp.compiler.passes.cpu.invariants import move_invariants
+from offramp.compiler.passes.cpu.lockstep import jam_loops
+from offramp.compiler.passes.cpu.repeats import remove_repeats
+from offramp.compiler.passes.cpu.selection import select_vector_loops
+from offramp.compiler.passes.cpu.unroll import unroll_short_loops
+from offramp.compiler.passes.cpu.vector_loops import vectorize_loops
+from offramp.compiler.passes.cpu.widths import assume_widths
 from offramp.compiler.passes.flatten import flatten_arrays
-from offramp.compiler.passes.gate import gate
-from offramp.compiler.passes.gpu_division import with_short_divisions
-from offramp.compiler.passes.guesses import guess_indices
+from offramp.compiler.passes.gpu import grid, loops, offload
+from offramp.compiler.passes.gpu.division import with_short_divisions
+from offramp.compiler.passes.gpu.kernels import Kernel, Tuning
+from offramp.compiler.passes.gpu.placement import place_main_loop
+from offramp.compiler.passes.gpu.queueing import queue_launches
+from offramp.compiler.passes.gpu.stranded import guard_shuffles
+from offramp.compiler.passes.gpu.workers import form_workers
+from offramp.compiler.passes.indices import expand_indices
 from offramp.compiler.passes.inline import Inliner, inline_library
-from offramp.compiler.passes.invariants import move_invariants
-from offramp.compiler.passes.kernels import Kernel, Tuning
-from offramp.compiler.passes.lockstep import jam_loops
 from offramp.compiler.passes.needs import note_needs
-from offramp.compiler.passes.overlap import order_overlapping_loops
 from offramp.compiler.passes.ownership import count_references
-from offramp.compiler.passes.placement import place_main_loop
-from offramp.compiler.passes.queueing import queue_launches
-from offramp.compiler.passes.races import check_races, check_tasks
 from offramp.compiler.passes.remarks import Remarks
-from offramp.compiler.passes.repeats import remove_repeats
 from offramp.compiler.passes.requests import refine_requests
-from offramp.compiler.passes.reuse import reuse_elements
-from offramp.compiler.passes.selection import select_vector_loops
+from offramp.compiler.passes.safety.deadlocks import check_deadlocks
+from offramp.compiler.passes.safety.gate import gate
+from offramp.compiler.passes.safety.overlap import order_overlapping_loops
+from offramp.compiler.passes.safety.races import check_races, check_tasks
 from offramp.compiler.passes.simplify import answer_queries, remove_dead_code, simplify
-from offramp.compiler.passes.stranded import guard_shuffles
-from offramp.compiler.passes.streams import stream_stores
 from offramp.compiler.passes.sums import refine_sums
 from offramp.compiler.passes.synchronize import Synchronizer
 from offramp.compiler.passes.tasks import prepare_tasks, with_helpers
-from offramp.compiler.passes.unroll import unroll_short_loops
-from offramp.compiler.passes.vector_loops import vectorize_loops
-from offramp.compiler.passes.widths import assume_widths
-from offramp.compiler.passes.workers import form_workers
 from offramp.compiler.stages import Stage, run_stages
 from offramp.core import llvm
 from offramp.core.targets import FIRST_PTX_VERSION, Gpu, Needs
@@ -142,10 +128,6 @@ class HostCompilation(_Compilation):
         lowered = run_stages(function, self._stages(function))
         return run_stages(lowered, [("vector form", lambda f: vectorize.vector_form(f, lanes))]) if lanes else lowered
 
-    def _improved(self, out: Builder, nest: ir.For, may_pack: bool) -> tuple[Expr, ir.Body]:
-        is_right, body = reuse_elements(out, nest, may_pack)
-        return is_right, stream_stores(body) if self.machine.has("avx2") else body
-
     def _stages(self, function: ir.Function, is_entry: bool = False) -> Iterator[Stage]:
         yield from self._first_stages(function)
         if function.options.library:
@@ -154,7 +136,6 @@ class HostCompilation(_Compilation):
             yield "gate", _checked(lambda body: gate(body, None))
             return
         is_recursive, has_masks = walk.is_recursive(function), self.machine.has("avx512vl")
-        improve = functools.partial(self._improved, may_pack=not is_recursive)
         yield "overlap", lambda f: order_overlapping_loops(f.body)
         yield "offload", lambda f: offload.Offloader(f, self.offloads, self._gpu_threads, self.remarks).body(f.body)
         yield "queue", lambda f: queue_launches(f.body)
@@ -176,20 +157,18 @@ class HostCompilation(_Compilation):
         yield "select", lambda f: select_vector_loops(f, self.machine.vector_bytes, self.remarks)
         yield "invariants", lambda f: move_invariants(f, in_part=False)
         yield "plan polls", lambda f: polls.plan_polls(f.body)
-        yield "hoist", lambda f: hoist.hoist_checks(f.body, improve)
+        yield "hoist", lambda f: hoist.hoist_checks(f.body, not is_recursive, self.machine.has("avx2"))
         yield "jam", lambda f: jam_loops(f.body)
         yield "counters", lambda f: split_counters(f.body)
         yield "flatten", flatten_arrays
         yield "simplify", _for_target(None)
         yield "gate", _checked(lambda body: gate(body, None))
         yield "invariants", lambda f: move_invariants(f, in_part=True)
-        yield "indices", lambda f: hoist.expand_indices(f.body)
+        yield "indices", lambda f: expand_indices(f.body)
         yield "vectorize", lambda f: remove_dead_code(vectorize_loops(f.body, has_masks), f.results)
         yield "polls", lambda f: polls.add_polls(f, not is_entry and is_recursive)
-        yield (
-            "failures",
-            lambda f: answer_queries(failures.record_failures(f.body, self.sites, on_gpu=False), {"arch": 0}),
-        )
+        yield "failures", lambda f: failures.record_failures(f.body, self.sites, on_gpu=False)
+        yield "queries", lambda f: answer_queries(f.body, {"arch": 0})
         yield "outline", outline.outline_bodies
 
 
@@ -277,10 +256,10 @@ class GpuCompilation(_Compilation):
 
     def _middle_stages(self, has_soft_barriers: bool) -> Iterator[Stage]:
         yield "library", lambda f: inline_library(f.body)
-        yield "reductions", gpu_loops.reductions_as_critical
+        yield "reductions", loops.reductions_as_critical
         yield from self._sharing_stages()
         yield "simplify", _for_target(self.gpu)
-        yield "partition", lambda f: gpu_loops.divide_work(f.body, has_soft_barriers)
+        yield "partition", lambda f: loops.divide_work(f.body, has_soft_barriers)
         yield "simplify", _for_target(self.gpu)
         yield "ownership", lambda f: count_references(f.body, f.results)
 
@@ -293,7 +272,7 @@ class GpuCompilation(_Compilation):
         yield "simplify", _for_target(self.gpu)
         yield "gate", _checked(self._note_needs)
         yield "divisions", lambda f: with_short_divisions(f.body)
-        yield "failures", lambda f: failures.record_failures(hoist.expand_indices(f.body), self.sites, on_gpu=True)
+        yield "failures", lambda f: failures.record_failures(expand_indices(f.body), self.sites, on_gpu=True)
         yield "simplify", _for_target(self.gpu)
         yield "outline", outline.outline_bodies
 

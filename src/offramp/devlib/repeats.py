@@ -1,4 +1,4 @@
-"""Launches a kernel again from compiled code, with no call into Python. See `passes.queueing`."""
+"""Launches a kernel again from compiled code, with no call into Python. See `passes.gpu.queueing`."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ class Arrangement(NamedTuple):
 
 
 class KernelRun:
-    """`passes.grid.Grid` says what the kernel takes."""
+    """`passes.gpu.grid.Grid` says what the kernel takes."""
 
     def __init__(
         self,

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from offramp.compiler import pipeline, units
-from offramp.compiler.passes.kernels import Kernel, Tuning, usual_tunings
-from offramp.compiler.passes.offload import Launch, Transfer
-from offramp.compiler.passes.windows import with_windows
+from offramp.compiler.passes.gpu.kernels import Kernel, Tuning, usual_tunings
+from offramp.compiler.passes.gpu.offload import Launch, Transfer
+from offramp.compiler.passes.gpu.windows import with_windows
 from offramp.core import events
 from offramp.core.compiling import room_to_compile
 from offramp.core.mapping import Motion

@@ -6,7 +6,7 @@ from typing import Any
 
 from offramp.compiler.frontend.values import ValueType, holds_file
 from offramp.compiler.passes.failures import Sites
-from offramp.compiler.passes.offload import Launch, Transfer, Wait
+from offramp.compiler.passes.gpu.offload import Launch, Transfer, Wait
 from offramp.core import events
 from offramp.core.errors import CompileError, DeviceError, Span
 from offramp.core.layouts import RAISED_IN_PYTHON, Failure

@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from offramp.compiler.passes.jam import VECTOR_BYTES
-from offramp.compiler.passes.kernels import LEAST_TALLY, USUAL_THREADS, WIDE_BLOCK, Kernel, LoopFacts, Tuning
+from offramp.compiler.passes.gpu.jam import VECTOR_BYTES
+from offramp.compiler.passes.gpu.kernels import LEAST_TALLY, USUAL_THREADS, WIDE_BLOCK, Kernel, LoopFacts, Tuning
 from offramp.core.layouts import TEAM_HEAP_SIZE
 from offramp.core.targets import MAX_BLOCK_SIZE, WARP_SIZE
 from offramp.runtime.accelerator import Accelerator, Shape

@@ -256,7 +256,7 @@ class Loop(Statement):
     """Repeats until an `Exit`."""
 
     body: Body
-    polls_every: int = 0  # so many turns; see `passes.polls`
+    polls_every: int = 0  # so many turns; see `passes.cpu.polls`
     BODIES = ("body",)
 
 

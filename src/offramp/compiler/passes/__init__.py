@@ -1,1 +1,1 @@
-"""IR to IR. Each module is one pass, or one analysis that several passes use."""
+"""IR to IR, one pass to a module. Those here serve every target."""

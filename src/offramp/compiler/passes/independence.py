@@ -11,11 +11,11 @@ from offramp.compiler.ir.build import all_of
 from offramp.compiler.ir.liveness import Liveness
 from offramp.compiler.ir.types import Array
 from offramp.compiler.ir.values import FALSE, ONE, TRUE, Expr, Op, Var, uncast
-from offramp.compiler.passes.dependence import Access, accesses, conflicting, distinct, separation
-from offramp.compiler.passes.footprints import memory_of
-from offramp.compiler.passes.overlap import may_repeat
+from offramp.compiler.passes.analysis.dependence import Access, accesses, conflicting, distinct, separation
+from offramp.compiler.passes.analysis.footprints import memory_of
+from offramp.compiler.passes.analysis.trace import Range, Trace
+from offramp.compiler.passes.safety.overlap import may_repeat
 from offramp.compiler.passes.sums import only_folds_into
-from offramp.compiler.passes.trace import Range, Trace
 from offramp.compiler.passes.updates import Update, scattered_updates
 from offramp.devlib import overlap
 

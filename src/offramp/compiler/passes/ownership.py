@@ -13,7 +13,7 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.liveness import Liveness
 from offramp.compiler.ir.types import BOOL, POINTER, Array, Pointer
 from offramp.compiler.ir.values import NULL, Expr, Op, Var, convert, owner
-from offramp.compiler.passes.footprints import roots
+from offramp.compiler.passes.analysis.footprints import roots
 from offramp.core.native import Address
 from offramp.devlib import arrays
 

@@ -9,7 +9,7 @@ from offramp.compiler.ir.build import element_address
 from offramp.compiler.ir.liveness import inputs
 from offramp.compiler.ir.types import INT8, Array, Pointer, Scalar
 from offramp.compiler.ir.values import FALSE, Const, Expr, Op, Var, convert, op, uncast
-from offramp.compiler.passes.trace import Trace
+from offramp.compiler.passes.analysis.trace import Trace
 from offramp.core.errors import CompileError
 from offramp.core.layouts import MAX_CRITICAL_NAMES
 from offramp.devlib import atomics, team, waiting

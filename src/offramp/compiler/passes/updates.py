@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.passes.dependence import Access, by_element
-from offramp.compiler.passes.trace import Trace
+from offramp.compiler.passes.analysis.dependence import Access, by_element
+from offramp.compiler.passes.analysis.trace import Trace
 
 Update = tuple[Access, Access]  # its load and its store
 

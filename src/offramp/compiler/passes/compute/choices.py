@@ -7,12 +7,12 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.nodes import NO_LEVELS, Level
 from offramp.compiler.ir.values import Var
-from offramp.compiler.passes.base_arrays import in_base_array
+from offramp.compiler.passes.analysis.base_arrays import in_base_array
+from offramp.compiler.passes.analysis.dependence import Access, accesses
+from offramp.compiler.passes.analysis.polynomials import Polynomial
+from offramp.compiler.passes.analysis.trace import Trace, ranges
 from offramp.compiler.passes.compute.discovery import loop_of, with_loop
 from offramp.compiler.passes.compute.gangs import asked_inside, asks_who_runs_it
-from offramp.compiler.passes.dependence import Access, accesses
-from offramp.compiler.passes.polynomials import Polynomial
-from offramp.compiler.passes.trace import Trace, ranges
 from offramp.core.targets import WARP_SIZE
 
 

@@ -10,10 +10,10 @@ from offramp.compiler.ir import walk
 from offramp.compiler.ir.liveness import Live, Liveness
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.values import FALSE, ONE, TRUE
+from offramp.compiler.passes.analysis.trace import Trace, ranges
 from offramp.compiler.passes.compute.proofs import Proof, prove
-from offramp.compiler.passes.main_loop import substituted
+from offramp.compiler.passes.gpu.main_loop import substituted
 from offramp.compiler.passes.remarks import Remarks
-from offramp.compiler.passes.trace import Trace, ranges
 
 
 def loop_of(proposal: ir.Proposal) -> ir.Spread:

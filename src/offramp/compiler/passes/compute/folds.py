@@ -3,7 +3,7 @@
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.values import Const, Expr, Op, Var, substitute, uncast
-from offramp.compiler.passes.trace import Trace
+from offramp.compiler.passes.analysis.trace import Trace
 
 _OPERATORS = {"add": "+", "sub": "+", "mul": "*", "min": "min", "max": "max", "and": "&", "or": "|", "xor": "^"}
 

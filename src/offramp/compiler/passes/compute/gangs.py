@@ -13,8 +13,8 @@ from offramp.compiler.ir.build import combine, identity
 from offramp.compiler.ir.liveness import Live, inputs
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.values import ONE, Var
+from offramp.compiler.passes.analysis.footprints import footprint, roots
 from offramp.compiler.passes.compute.discovery import loop_of, with_loop
-from offramp.compiler.passes.footprints import footprint, roots
 from offramp.compiler.passes.remarks import Remarks
 from offramp.core.errors import CompileError, Span
 

@@ -14,8 +14,8 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.liveness import Live, Liveness, inputs
 from offramp.compiler.ir.types import Array, Pointer, Scalar
 from offramp.compiler.ir.values import Const, Expr, Op, Var, constant, uncast
+from offramp.compiler.passes.analysis.footprints import footprint, roots
 from offramp.compiler.passes.compute.gangs import asks_who_runs_it
-from offramp.compiler.passes.footprints import footprint, roots
 from offramp.compiler.passes.nesting import serialized
 from offramp.core.errors import CompileError
 

@@ -15,14 +15,14 @@ from offramp.compiler.ir.build import Builder, trip_count
 from offramp.compiler.ir.nodes import NO_LEVELS, Level
 from offramp.compiler.ir.types import INT
 from offramp.compiler.ir.values import ONE, ZERO, Const, Expr, Var, op, select, shape
+from offramp.compiler.passes.analysis.trace import ranges
 from offramp.compiler.passes.compute.choices import choose, collapsed, is_short, ragged_loops
 from offramp.compiler.passes.compute.discovery import dissolved, loop_of, with_loop
 from offramp.compiler.passes.compute.gangs import asks_who_runs_it, reducing
 from offramp.compiler.passes.compute.rules import names_of
-from offramp.compiler.passes.kernels import USUAL_THREADS
-from offramp.compiler.passes.races import sets_locks
+from offramp.compiler.passes.gpu.kernels import USUAL_THREADS
 from offramp.compiler.passes.remarks import Remarks
-from offramp.compiler.passes.trace import ranges
+from offramp.compiler.passes.safety.races import sets_locks
 from offramp.core.targets import MAX_BLOCK_SIZE, MAX_GANGS, WARP_SIZE
 from offramp.devlib.numpy import copies
 from offramp.devlib.workers import MAX_WIDE_WORKERS

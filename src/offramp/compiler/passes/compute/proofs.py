@@ -12,14 +12,14 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.liveness import Live, inputs
 from offramp.compiler.ir.types import Array
 from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Expr, Var, op
-from offramp.compiler.passes.base_arrays import in_base_array
+from offramp.compiler.passes.analysis.base_arrays import in_base_array
+from offramp.compiler.passes.analysis.dependence import Access, accesses, axis_separation, conflicting, distinct
+from offramp.compiler.passes.analysis.footprints import memory_of, roots
+from offramp.compiler.passes.analysis.polynomials import Polynomial
+from offramp.compiler.passes.analysis.trace import Range, Trace, ranges
 from offramp.compiler.passes.compute import folds
-from offramp.compiler.passes.dependence import Access, accesses, axis_separation, conflicting, distinct
-from offramp.compiler.passes.footprints import memory_of, roots
 from offramp.compiler.passes.independence import apartness
-from offramp.compiler.passes.loop_races import MAX_REFUSED_DISTANCE
-from offramp.compiler.passes.polynomials import Polynomial
-from offramp.compiler.passes.trace import Range, Trace, ranges
+from offramp.compiler.passes.safety.loop_races import MAX_REFUSED_DISTANCE
 
 
 class Proof(NamedTuple):

@@ -1,0 +1,1 @@
+"""What is known of a loop or a body. These change nothing."""

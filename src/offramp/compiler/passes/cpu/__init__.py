@@ -1,0 +1,1 @@
+"""Threads and vectors for the CPU, and what makes its loops fast."""

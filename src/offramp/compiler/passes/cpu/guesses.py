@@ -1,0 +1,110 @@
+"""Notes what a clamped or periodic index is away from the edges: `min(i + 1, n - 1)` and `(i + 1) % n` are `i + 1`.
+
+The fast copy of the loop then uses that, and so reads neighbouring elements. The edges go to the fallback.
+The same goes for the clamped bounds of an inner loop, as in `range(max(i - r, 0), min(i + r + 1, n))`.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.values import ZERO, Expr, Op, Var, substitute, uncast
+from offramp.compiler.passes.analysis.polynomials import Polynomial
+from offramp.compiler.passes.analysis.trace import Range, Trace, ranges
+
+_EDGE = 16  # a limit that is this close to the loop's own leaves few iterations to the fallback
+
+
+def guess_indices(body: ir.Body) -> ir.Body:
+    # Only to see that `n` is `len(a)`: a wrong idea of that costs speed, and nothing else.
+    sizes = {part.target: part.value for part in walk.find(body, ir.Assign) if part.target.type.kind == "i"}
+
+    def change(loop: ir.Statement) -> ir.Body | None:
+        assignments = walk.find([loop], ir.Assign) if ranges(loop) else ()
+        if not any(effects.mentions(part.value, "min", "max", "modulo") for part in assignments):
+            return None
+        own = ranges(loop)[-1]
+        trace = Trace(walk.bodies(loop)[0], [each.counter for each in ranges(loop)])
+        changes: dict[ir.Statement, Callable[[Any], ir.Body]] = {}
+        for step in trace.steps:
+            guess = functools.partial(_guess, loop=own, inner=step.loops, trace=trace, sizes=sizes)
+            match step.traced:
+                case ir.Index(_, index, guess=()) if found := guess(index):
+                    changes[step.original] = functools.partial(_guessed_index, found)
+                case ir.For(_, start, stop) if _is_clamp(start, "max") or _is_clamp(stop, "min"):
+                    for_start = guess(start) if _is_clamp(start, "max") else ()
+                    for_stop = guess(stop) if _is_clamp(stop, "min") else ()
+                    changes[step.original] = functools.partial(_guessed_bounds, for_start, for_stop)
+
+        def guessed(statements: ir.Body) -> ir.Body:
+            result: ir.Body = []
+            for old in statements:
+                new = walk.map_bodies(old, guessed)
+                result += changes[old](new) if old in changes else [new]
+            return result
+
+        return guessed([loop])
+
+    return walk.rewrite(body, change)
+
+
+def _guessed_index(guess: tuple[Expr, ...], index: ir.Index) -> ir.Body:
+    return [replace(index, guess=guess)]
+
+
+def _is_clamp(bound: Expr, name: str) -> bool:
+    """Just one, so that the loop's true range lies within the guessed one."""
+    bound = uncast(bound)
+    if not (isinstance(bound, Op) and bound.name == name):
+        return False
+    return not any(effects.mentions(part, "min", "max", "modulo") for part in bound.operands)
+
+
+def _guessed_bounds(for_start: tuple[Expr, ...], for_stop: tuple[Expr, ...], loop: ir.For) -> ir.Body:
+    before: ir.Body = []
+    bounds = [loop.start, loop.stop]
+    for at, guess in enumerate((for_start, for_stop)):
+        if guess:
+            before.append(ir.Guess(target := Var(bounds[at].type), bounds[at], ZERO, None, guess, span=loop.span))
+            bounds[at] = target
+    return [*before, replace(loop, start=bounds[0], stop=bounds[1])]
+
+
+def _guess(
+    index: Expr, loop: Range, inner: tuple[Range, ...], trace: Trace, sizes: dict[Var, Expr]
+) -> tuple[Expr, ...]:
+    """A value, and the limits within which the index is that value."""
+    plain, low, high = _without_limits(uncast(index), loop)
+    line = Polynomial.of(plain).split(loop.counter)
+    if (low is None and high is None) or not line or line[0].constant != 1:
+        return ()
+    low, high = low or ZERO, high or loop.stop + _EDGE
+    counters = {each.counter for each in inner} | {loop.counter}
+    are_invariant = trace.is_invariant(low.variables | high.variables | (plain.variables - counters))
+    limits = (
+        high - loop.stop,
+        substitute(high - loop.stop, sizes),
+        substitute(substitute(high - loop.stop, sizes), sizes),
+    )
+    gaps = (
+        Polynomial.of(low).constant,
+        next((gap for each in limits if (gap := Polynomial.of(each).constant) is not None), None),
+    )
+    return (plain, low, high) if are_invariant and all(gap is not None and abs(gap) <= _EDGE for gap in gaps) else ()
+
+
+def _without_limits(index: Expr, loop: Range) -> tuple[Expr, Expr | None, Expr | None]:
+    match index:
+        case Op("min" | "max" as name, (first, second)):
+            inside, limit = (first, second) if loop.counter in first.variables else (second, first)
+            plain, low, high = _without_limits(uncast(inside), loop)
+            if name == "max" and low is None:
+                return plain, limit, high
+            if name == "min" and high is None:
+                return plain, low, limit + 1
+        case Op("modulo", (dividend, modulus)):
+            return uncast(dividend), ZERO, modulus
+    return index, None, None

@@ -1,0 +1,275 @@
+"""Chooses which loop of each nest to vectorise, and how wide.
+
+Any loop may be chosen, an outer one too. What decides is mostly stride: lanes that read neighbouring elements are
+cheap, and lanes that gather are not. A loop round the chosen one, or round a scalar loop, may be jammed.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.liveness import Liveness
+from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, Var, strides, uncast
+from offramp.compiler.passes.analysis import costs
+from offramp.compiler.passes.analysis.dependence import Access, accesses
+from offramp.compiler.passes.analysis.polynomials import Polynomial
+from offramp.compiler.passes.analysis.trace import Trace, derived
+from offramp.compiler.passes.cpu import lockstep
+from offramp.compiler.passes.cpu.counters import stepping
+from offramp.compiler.passes.cpu.vector_memory import INTERLEAVED
+from offramp.compiler.passes.independence import Independence, independence
+from offramp.compiler.passes.remarks import Remarks
+from offramp.compiler.passes.updates import in_turns
+
+MAX_LANES = 64
+MAX_STATEMENTS = 2000
+# For each lane, in the units of `costs`. A vector of neighbouring elements costs about what one scalar does.
+GATHER, SCATTER = 6.0, 10.0
+IN_TURN = 4
+DIVERGENCE = 1.5  # lanes of an inner loop wait for the slowest
+SET_UP = 20
+COUNTING = 2
+FLOAT_LATENCY = 6  # a scalar loop that carries a float from one iteration to the next goes no faster than this
+
+
+class _Choice(NamedTuple):
+    """With no lanes, the loop is jammed."""
+
+    verdict: Independence
+    lanes: int = 0
+    width: int = 0  # the lanes of one vector
+
+
+class _Plan(NamedTuple):
+    cost: float
+    choices: dict[ir.For, _Choice]
+    reasons: dict[ir.For, str]
+
+
+def select_vector_loops(function: ir.Function, vector_bytes: int, remarks: Remarks) -> ir.Body:
+    if not walk.contains(function.body, ir.For):
+        return function.body
+    plan = _Planner(Liveness(function.body, frozenset(function.results)), vector_bytes).body(function.body)
+    return _marked(function.body, plan, remarks)
+
+
+def _marked(body: ir.Body, plan: _Plan, remarks: Remarks) -> ir.Body:
+    emit = library_emitter()
+    for statement in body:
+        emit.span = statement.span
+        if not isinstance(statement, ir.For):
+            emit.body.append(walk.map_bodies(statement, lambda inner: _marked(inner, plan, remarks)))
+        elif (choice := plan.choices.get(statement)) and choice.lanes:
+            remarks.add(statement.span, f"vectorised: {choice.lanes} iterations at once")
+            _mark_vector_loop(emit, statement, choice)
+        else:
+            if statement.span is not ir.NOWHERE and statement in plan.reasons:
+                remarks.add(statement.span, f"not vectorised: {plan.reasons[statement]}")
+            loop = replace(statement, body=_marked(statement.body, plan, remarks), independent=FALSE)
+            if choice:
+                remarks.add(statement.span, f"{lockstep.COPIES} iterations go through their inner loops together")
+                test, accumulators = choice.verdict.test(emit), choice.verdict.accumulators
+                loop = replace(loop, is_jammed=True, independent=test, accumulators=accumulators)
+            emit.emit(loop)
+    return emit.body
+
+
+def _mark_vector_loop(emit: Emitter, loop: ir.For, choice: _Choice) -> None:
+    verdict, lanes = choice.verdict, choice.lanes
+    vector = replace(
+        in_turns(loop, verdict.updates),
+        accumulators=verdict.accumulators,
+        lanes=lanes,
+        tail_lanes=min(choice.width, lanes),
+    )
+    if verdict.is_doubtful:  # then the scalar form deserves better than a fallback
+        emit.emit(ir.If(verdict.test(emit), [replace(vector, independent=TRUE)], walk.rename([loop], {})))
+    else:
+        emit.emit(replace(vector, independent=verdict.test(emit)))
+
+
+class _Planner:
+    def __init__(self, liveness: Liveness, vector_bytes: int) -> None:
+        self.liveness, self.vector_bytes = liveness, vector_bytes
+
+    def body(self, body: ir.Body) -> _Plan:
+        total = 0.0
+        choices: dict[ir.For, _Choice] = {}
+        reasons: dict[ir.For, str] = {}
+        for statement in body:
+            plans = (
+                [self._loop(statement)]
+                if isinstance(statement, ir.For)
+                else list(map(self.body, walk.bodies(statement)))
+            )
+            total += costs.of_statement(statement)
+            for plan in plans:
+                total += plan.cost * (
+                    costs.USUAL_TRIP_COUNT if isinstance(statement, ir.Loop) else _likelihood(statement)
+                )
+                choices |= plan.choices
+                reasons |= plan.reasons
+        return _Plan(total, choices, reasons)
+
+    def _loop(self, loop: ir.For) -> _Plan:
+        inner, trips = self.body(loop.body), costs.usual_trip_count(loop)
+        carried = self.liveness.before[loop.body[0]].intersection(walk.assigned(loop.body)) if loop.body else ()
+        latency = FLOAT_LATENCY * any(variable.type.kind == "f" for variable in carried)
+        scalar = inner._replace(cost=max(inner.cost + COUNTING, latency) * trips)
+        if sum(1 for _ in walk.statements(loop.body)) > MAX_STATEMENTS:
+            return scalar._replace(reasons=scalar.reasons | {loop: "it is too long"})
+        trace = Trace(loop.body, [loop.counter])
+        verdict = independence(loop, trace, self.liveness)
+        if not isinstance(verdict, str):
+            estimate = _VectorEstimate(loop, trace, verdict, self.vector_bytes)
+            cost = estimate.cost(loop.body) * max(trips, estimate.width) + SET_UP
+            if cost < scalar.cost:
+                return _Plan(cost, {loop: _Choice(verdict, estimate.lanes(loop), max(estimate.width, 2))}, {})
+            if self._is_worth_jamming(loop, trace, verdict, inner):
+                return scalar._replace(choices={loop: _Choice(verdict), **self._narrowed(inner.choices)})
+            verdict = "its elements lie apart in memory, or it is too short"
+        return scalar._replace(reasons=scalar.reasons | ({} if inner.choices else {loop: verdict}))
+
+    def _is_worth_jamming(self, loop: ir.For, trace: Trace, verdict: Independence, inner: _Plan) -> bool:
+        if verdict.is_doubtful or verdict.updates:
+            return False
+        are_plain = all(choice.lanes and not choice.verdict.is_doubtful for choice in inner.choices.values())
+        return are_plain and lockstep.is_worth_jamming(loop, trace, inner.choices, self.liveness)
+
+    def _narrowed(self, choices: dict[ir.For, _Choice]) -> dict[ir.For, _Choice]:
+        """Jammed copies need registers too."""
+        vectors = _registers(self.vector_bytes) // 2 // lockstep.COPIES
+        return {loop: old._replace(lanes=min(old.lanes, vectors * old.width)) for loop, old in choices.items()}
+
+
+def _registers(vector_bytes: int) -> int:
+    return 16 if vector_bytes == 32 else 32
+
+
+def _likelihood(statement: ir.Statement) -> float:
+    return 0.0 if isinstance(statement, ir.If) and statement.rare else 1.0
+
+
+class _VectorEstimate:
+    def __init__(self, loop: ir.For, trace: Trace, verdict: Independence, vector_bytes: int) -> None:
+        self.counter, self.trace, self.vector_bytes = loop.counter, trace, vector_bytes
+        self.traced = {step.original: step.traced for step in trace.steps}
+        self.accesses = {access.step.original: access for access in accesses(trace)}
+        self.guessed = {uncast(at.index) for at in self.traced.values() if isinstance(at, ir.Index) and at.guess}
+        starts = {part.target: part.value for part in walk.find(loop.body, ir.Assign)[::-1]}
+        self.counters = {
+            each
+            for inner in walk.find(loop.body, ir.Loop)
+            for each in stepping(inner)
+            if isinstance(starts.get(each), Const)
+        }
+        self.in_turn = {access.step.original for update in verdict.updates for access in update}
+        partials = [accumulator.variable for accumulator in verdict.accumulators]
+        self.varying = derived(loop.body, lambda statement: False, [loop.counter, *partials])
+        # Integers that only count or index are seldom held in vectors, so they do not set the width.
+        data = [variable for variable in self.varying if variable.type.kind == "f" or variable in partials]
+        data += [load.target for load in walk.find(loop.body, ir.Load) if load.target in self.varying]
+        sizes = [value.scalar.size for value in (*data, *(store.value for store in walk.find(loop.body, ir.Store)))]
+        self.width = min(vector_bytes // max(sizes, default=8), MAX_LANES)
+
+    def _varies(self, value: Expr | Polynomial) -> bool:
+        return any(self.trace.origins.get(variable, variable) in self.varying for variable in value.variables)
+
+    def cost(self, body: ir.Body) -> float:
+        """For each iteration of the loop being vectorised."""
+        total = 0.0
+        for statement in body:
+            inner = sum(map(self.cost, walk.bodies(statement)))
+            if isinstance(statement, ir.For | ir.Loop):
+                inner = (inner + 1 / self.width) * costs.usual_trip_count(statement) * self._divergence(statement)
+            total += self._own_cost(statement) + inner * _likelihood(statement)
+        return total
+
+    def _divergence(self, loop: ir.Statement) -> float:
+        traced = self.traced[loop]
+        if isinstance(traced, ir.For) and not walk.escapes(traced.body):
+            return DIVERGENCE if self._varies(Polynomial.of(traced.stop) - Polynomial.of(traced.start)) else 1
+        return DIVERGENCE
+
+    def _own_cost(self, statement: ir.Statement) -> float:
+        if statement in self.in_turn:
+            return IN_TURN
+        match self.traced[statement]:
+            case ir.Load() | ir.Store() if statement in self.accesses:
+                return self._access_cost(self.accesses[statement])
+            case ir.Load(_, pointer) | ir.Store(pointer) if self._varies(pointer):
+                return SCATTER
+            case ir.Call(_, function) if function.options.cold:
+                return 0
+        cost = costs.of_statement(statement)
+        traced = self.traced[statement]
+        if isinstance(traced, ir.Assign) and uncast(traced.value) in self.guessed:
+            return 0
+        divides = any(effects.mentions(operand, "floor_divide", "modulo") for operand in walk.operands(statement))
+        if divides and any(map(self._varies, walk.operands(traced))):
+            # They go by way of floats, which only the widest vectors make worth while.
+            return cost * (2 / self.width if self.vector_bytes == 64 else 2)
+        is_test = isinstance(statement, ir.Check | ir.If) and self.vector_bytes < 64  # which has no mask registers
+        return cost / self.width * (3 if is_test else 1)
+
+    def _access_cost(self, access: Access) -> float:
+        spacing = self._spacing(access)
+        if spacing in (-1, 0, 1):
+            return 1 / self.width
+        is_interleaved = spacing in INTERLEAVED and (
+            self.vector_bytes == 64 or not access.writes or self._stores(access) >= (spacing or 0)
+        )
+        cost = 2 * (spacing or 0) / self.width if is_interleaved else SCATTER if access.writes else GATHER
+        cost *= 1 if self.vector_bytes == 64 or is_interleaved else 1.5
+        # `reuse` makes it just once for all the turns of an inner loop that it does not depend on.
+        loops, is_followed = access.step.loops, self.trace.origins.keys().isdisjoint(access.variables)
+        moves = [loop.counter in access.variables for loop in loops[::-1][: 1 if access.writes else 2]]
+        return cost / costs.USUAL_TRIP_COUNT + 1 / self.width if is_followed and not all(moves) else cost
+
+    def _stores(self, access: Access) -> int:
+        return sum(
+            other.writes and not other.step.guards and other.array == access.array for other in self.accesses.values()
+        )
+
+    def _steps_alike(self, variable: Var) -> bool:
+        """Whether it is a counter that `counters` will split, as far as can be told."""
+        return self.trace.origins.get(variable) in self.counters
+
+    def _spacing(self, access: Access) -> int | None:
+        """How many values apart the lanes' elements are, if that is known."""
+        if self._varies(access.array):
+            return None
+        distance = Polynomial.of(0)
+        for index, stride in zip(access.indices, strides(access.array), strict=True):
+            for inner in reversed(access.step.loops):  # the lanes go through those in step
+                index = index.at(inner.counter, inner.start) if inner.counter in index.variables else index
+            line = index.split(self.counter)
+            if not line or any(self._varies(each) for each in line[1].variables if not self._steps_alike(each)):
+                return None
+            distance += line[0] * Polynomial.of(stride)
+        spacing, left = divmod(distance.constant or 0, access.value.scalar.size)
+        return None if distance.constant is None or left else spacing
+
+    def lanes(self, loop: ir.For) -> int:
+        """Several vectors in flight hide each other's latency, until there are too few registers for them."""
+        has_32_registers = _registers(self.vector_bytes) == 32
+        size = sum(
+            costs.of_statement(statement)
+            for statement in walk.statements(loop.body)
+            if not isinstance(statement, ir.Call)
+        )
+        vectors = (
+            (4 if size < 150 else 2 if size < 600 else 1)
+            if has_32_registers
+            else (4 if size < 15 or (size < 60 and walk.contains(loop.body, ir.Loop)) else 2 if size < 150 else 1)
+        )
+        count = Polynomial.of(loop.stop) - Polynomial.of(loop.start)
+        enough = MAX_LANES if count.constant is None else 1 << max(count.constant - 1, 1).bit_length()
+        return (
+            min(self.width * vectors, MAX_LANES, enough)
+            if not loop.max_lanes
+            else min(1 << loop.max_lanes.bit_length() - 1, MAX_LANES)
+        )

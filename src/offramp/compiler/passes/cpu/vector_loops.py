@@ -1,0 +1,112 @@
+"""Makes a chosen loop into one over whole groups of vectors, with no mask, and one over what is left, under a mask."""
+
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.build import Builder, combine, identity
+from offramp.compiler.ir.types import INT, Scalar, Vector, element_of
+from offramp.compiler.ir.values import ZERO, Const, Expr, convert, op, select, substitute
+from offramp.compiler.passes.analysis.trace import Trace
+from offramp.compiler.passes.analysis.uniformity import Uniformity
+from offramp.compiler.passes.cpu.vectorize import Vectorizer
+from offramp.compiler.passes.simplify import remove_dead_code
+
+_WORTH_ALIGNING = 16  # vectors
+
+
+def vectorize_loops(body: ir.Body, has_masks: bool) -> ir.Body:
+    """`has_masks` says whether the machine masks loads and stores of any type at no cost."""
+
+    def change(loop: ir.Statement) -> ir.Body | None:
+        return _VectorLoop(loop, has_masks).out.body if isinstance(loop, ir.For) and loop.lanes else None
+
+    return walk.rewrite(body, change)
+
+
+class _VectorLoop:
+    def __init__(self, loop: ir.For, has_masks: bool) -> None:
+        self.loop, self.out = loop, Builder(loop.span)
+        self.partials = frozenset(partial for partial, _ in loop.accumulators)
+        self.body = remove_dead_code(loop.body, self.partials)
+        given = {loop.counter: 1, **dict.fromkeys(self.partials)}
+        uniformity = Uniformity(self.body, given, self.partials, self.partials)
+        self.wide = Vectorizer(self.out, uniformity, loop.lanes, loop.lanes // 4, has_masks)
+        self.narrow = Vectorizer(self.out, uniformity, loop.tail_lanes, has_masks=has_masks)
+        start, stop = (self.out.snapshot(convert(bound, INT)) for bound in (loop.start, loop.stop))
+        if (head := self._head(start, stop)) is None:
+            self._in_two_parts(start, stop)
+        else:
+            self._in_three_parts(start, start + head, stop)
+
+    def _head(self, start: Expr, stop: Expr) -> Expr | None:
+        """How many iterations come before the stores are aligned. A reduction's bits must not depend on that."""
+        if self.partials or isinstance(stop - start, Const) or walk.contains(self.body, ir.For, ir.Loop, ir.Call):
+            return None
+        counter, lanes, trace = self.loop.counter, self.narrow.lanes, Trace(self.body, [self.loop.counter])
+        for step in trace.steps:
+            match step.original, step.traced:
+                case ir.Store(written, _, value), ir.Store(address) if trace.is_invariant(
+                    address.variables - {counter}
+                ):
+                    if self.wide.stride(written) == (size := element_of(value.type).size):
+                        gap = op(
+                            "shift_right", -convert(substitute(address, {counter: start}), INT), size.bit_length() - 1
+                        )
+                        return select(stop - start >= _WORTH_ALIGNING * lanes, gap & (lanes - 1), 0)
+        return None
+
+    def _in_two_parts(self, start: Expr, stop: Expr) -> None:
+        out, wide, narrow = self.out, self.wide, self.narrow
+        for partial, how in self.loop.accumulators:
+            out.assign(wide.variable(partial), identity(how, Vector(partial.scalar, wide.lanes)))
+        rest = self._whole_groups(start, stop)
+        for partial, how in self.loop.accumulators:
+            out.assign(narrow.variable(partial), _folded(out, how, wide.variable(partial), narrow.lanes))
+        if rest != ZERO:
+            self._masked(stop - rest, stop)
+        for partial, how in self.loop.accumulators:
+            last = _folded(out, how, narrow.variable(partial), 1)
+            out.assign(partial, combine(how, partial, out.variable(op("extract", last, ZERO, type=last.scalar))))
+
+    def _in_three_parts(self, start: Expr, aligned: Expr, stop: Expr) -> None:
+        """Going round twice lets one copy of the masked loop serve both ends."""
+        out = self.out
+        begin, end = out.variable(start), out.variable(aligned)
+        with out.loop() as done:
+            self._masked(begin, end)
+            out.exit_if(end >= stop, done)
+            out.assign(begin, stop - self._whole_groups(end, stop))
+            out.assign(end, stop)
+
+    def _whole_groups(self, start: Expr, stop: Expr) -> Expr:
+        """Gives the number of iterations that are left."""
+        out, loop = self.out, self.loop
+        rest = out.once((op("max", stop, start) - start) & (loop.lanes - 1))
+        with out.into([]) as body:
+            self.wide.iteration(self.body, self.wide.all_lanes, self.partials)
+        if stop - rest - start == Const(loop.lanes):
+            out.emit(ir.Assign(loop.counter, start), *body)
+        else:
+            step = Const(loop.lanes)
+            out.emit(
+                ir.For(loop.counter, start, stop - rest, body, step, lanes=loop.lanes, polls_every=loop.polls_every)
+            )
+        return rest
+
+    def _masked(self, start: Expr, stop: Expr) -> None:
+        out, counter, lanes = self.out, self.loop.counter, self.narrow.lanes
+        with out.into([]) as body:
+            numbers = Const(tuple(range(lanes)), Vector(Scalar("u", 8), lanes))
+            left = self.narrow.splat(convert(stop - counter, numbers.scalar))
+            self.narrow.iteration(self.body, out.variable(numbers < left), self.partials)
+        out.emit(ir.For(counter, start, stop, body, Const(lanes), lanes=lanes))
+
+
+def _folded(out: Builder, how: str, vector: Expr, lanes: int) -> Expr:
+    """A vector's halves are combined until it has so many lanes."""
+    while isinstance(vector.type, Vector) and (half := vector.type.lanes // 2) >= lanes:
+        halves = [
+            op("lanes", vector, type=Vector(vector.scalar, half), detail=tuple(range(at, at + half)))
+            for at in (0, half)
+        ]
+        vector = out.variable(combine(how, *map(out.once, halves)))
+    return vector

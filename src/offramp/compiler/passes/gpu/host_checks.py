@@ -1,0 +1,92 @@
+"""Moves a kernel's checks to the host, which can make many of them once, before the launch."""
+
+from dataclasses import replace
+
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import all_of
+from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, Op, Var, op, uncast
+from offramp.compiler.passes.analysis.bounds import safe_range
+from offramp.compiler.passes.analysis.trace import Trace
+from offramp.compiler.passes.gpu.main_loop import substituted
+
+
+def without_overlaps(body: ir.Body) -> tuple[Expr, ir.Body]:
+    """A condition for the host to test, and the body for when it holds."""
+    condition = all_of([~loop.in_order for loop in walk.find(body, ir.Spread)])
+    return condition, walk.rewrite(
+        body, lambda part: [replace(part, in_order=FALSE)] if isinstance(part, ir.Spread) else None
+    )
+
+
+def without_checks(body: ir.Body, only_unguarded: bool) -> tuple[Expr, ir.Body]:
+    """Likewise. A check under a branch may well fail where the branch is not taken."""
+    safe = safe_range(body, None, lambda step: not (only_unguarded and step.guards), heeds_branches=True)
+    body = safe.without_checks(body)
+    trace, conditions = Trace(body), safe.conditions
+    simpler: dict[ir.Statement, ir.Body] = {}
+    for original, traced, _, guards in trace.steps:
+        if only_unguarded and guards:
+            continue
+        match traced:
+            case ir.Check(condition, error) if (
+                error and not isinstance(condition, Const) and _is_known(condition, trace)
+            ):
+                conditions.append(condition)
+                simpler[original] = []
+            case ir.Index(_, index, size) if isinstance(original, ir.Index) and _is_known(size, trace):
+                low, high, needs = _limits(index, trace)
+                if low is not None and high is not None and not (isinstance(low, Const) and low.value < 0):
+                    conditions += [*needs, low >= 0, high < size]
+                    simpler[original] = [ir.Assign(original.target, original.index, span=original.span)]
+    return all_of(list(dict.fromkeys(conditions))), substituted(body, simpler.get)
+
+
+def without_repeated_checks(body: ir.Body) -> ir.Body:
+    """An index that has been brought into range already is used again, so that LLVM sees the same element."""
+    counts = walk.assignment_counts(body)
+    traced = {step.original: step.traced for step in Trace(body).steps}
+
+    def within(statements: ir.Body, outer: dict[tuple[Expr, Expr], Var]) -> ir.Body:
+        result: ir.Body = []
+        known = dict(outer)
+        for statement in statements:
+            if isinstance(index := traced[statement], ir.Index) and index.error and counts[index.target] == 1:
+                first = known.setdefault((index.index, index.size), index.target)
+                result.append(statement if first is index.target else ir.Assign(index.target, first, span=index.span))
+            else:
+                result.append(walk.map_bodies(statement, lambda inner: within(inner, known)))
+        return result
+
+    return within(body, {})
+
+
+def _is_known(value: Expr, trace: Trace) -> bool:
+    return trace.is_invariant(value.variables) and not effects.mentions(
+        value, "context", "arch", "ptx_version", "data", "owner"
+    )
+
+
+def _limits(index: Expr, trace: Trace) -> tuple[Expr | None, Expr | None, list[Expr]]:
+    """The least and greatest values of a clamped, periodic or masked index, and the conditions for those."""
+    match index := uncast(index):
+        case Op("modulo", (_, modulus)) if _is_known(modulus, trace):
+            return ZERO, modulus - 1, [modulus > 0]
+        case Op("and", (_, mask)) if _is_known(mask, trace):
+            return ZERO, mask, [mask >= 0]
+        case Op("min" | "max" as name, operands):
+            (low, high, needs), (other_low, other_high, other_needs) = (_limits(each, trace) for each in operands)
+            return (
+                _either(name, low, other_low, name == "max"),
+                _either(name, high, other_high, name == "min"),
+                needs + other_needs,
+            )
+        case Op("convert", (narrow,)) if narrow.type.kind == "u" and narrow.scalar.bits == 8:
+            return ZERO, Const(narrow.scalar.highest), []
+    return (index, index, []) if _is_known(index, trace) else (None, None, [])
+
+
+def _either(name: str, first: Expr | None, second: Expr | None, one_will_do: bool) -> Expr | None:
+    if first is not None and second is not None:
+        return op(name, first, second)
+    return (second if first is None else first) if one_will_do else None

@@ -1,0 +1,194 @@
+"""Makes the kernels of an offloaded region, and notes what a launch must know in order to choose among them.
+
+The host's tests pick a `Kernel`, the one with the fewest checks that will do. The launch then picks a `Tuning` for
+the sizes and addresses at hand. Each pair is compiled when it is first needed.
+"""
+
+import functools
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import Builder, trip_count
+from offramp.compiler.ir.nodes import Level
+from offramp.compiler.ir.types import INT
+from offramp.compiler.ir.values import ONE, TRUE, ZERO, Const, Expr, Var, convert, op, select
+from offramp.compiler.passes.analysis.dependence import accesses
+from offramp.compiler.passes.analysis.footprints import footprint
+from offramp.compiler.passes.analysis.polynomials import Polynomial
+from offramp.compiler.passes.analysis.trace import Trace, ranges
+from offramp.compiler.passes.gpu.collapse import MAX_DEPTH, collapsed, without_schedules
+from offramp.compiler.passes.gpu.host_checks import without_checks, without_overlaps
+from offramp.compiler.passes.gpu.jam import Jam, follows, plan_jam
+from offramp.compiler.passes.gpu.main_loop import Nest, is_blind, main_loop, needs_no_team
+from offramp.compiler.passes.gpu.rows import team_for_each_row
+from offramp.compiler.passes.gpu.tallies import reductions_as_atomics, sums
+from offramp.compiler.passes.nesting import is_one_loop, starts_threads
+
+USUAL_THREADS = 256
+WIDE_BLOCK = 256  # the threads of a block, where each runs several iterations
+LEAST_TALLY = 2048  # bytes
+
+
+class LoopFacts(NamedTuple):
+    """Of a kernel's main loop. Arrays are given by their places among the kernel's parameters."""
+
+    axes: tuple[int, ...]  # the nest's loops, starting with the one that neighbouring lanes should share
+    may_tile: bool
+    jam: Jam | None
+    tallies: tuple[int, ...]
+    overwritten: dict[int, tuple[int, ...]]  # for an array that is only stored to, the loop that each index is
+
+
+@dataclass(eq=False)
+class Kernel:
+    """The body of an offloaded region. Its `slots` are variables that all teams see, and that the host gets back."""
+
+    function: ir.Function
+    slots: tuple[Var, ...]
+    is_fallback: bool = False  # a faster one serves wherever nothing overlaps, wraps or fails
+    is_ordered: bool = False  # it is for arrays that overlap
+    loop: LoopFacts | None = None
+    is_free: bool = False  # the program neither says nor asks how many threads a team has
+    spreads_over_threads: bool = False
+    read: tuple[int, ...] = ()
+    written: tuple[int, ...] = ()
+
+
+class Tuning(NamedTuple):
+    is_narrow: bool = False  # sizes, strides and numbers of iterations are from 0 to 2^31
+    are_apart: bool = False  # no array that is written overlaps another
+    is_tiled: bool = False
+    is_wide: bool = False  # each thread runs several iterations at once
+    is_aligned: bool = False  # every array starts at a multiple of 16 bytes
+    tallies: tuple[int, ...] = ()  # the bytes of shared memory for each; 0 for none
+    max_threads: int = 0  # in a block, if the registers must be rationed for that many
+
+
+def usual_tunings(kernel: Kernel) -> list[Tuning]:
+    """For ordinary arrays, which do not overlap: small ones, and then large ones if that differs."""
+    if kernel.is_ordered:
+        return []
+    loop, small = kernel.loop, Tuning(is_narrow=True, are_apart=True)
+    if not loop:
+        return [small]
+    small = small._replace(is_tiled=loop.may_tile and not loop.tallies, tallies=(LEAST_TALLY,) * len(loop.tallies))
+    if kernel.is_fallback or not (loop.jam and (small.is_tiled or len(loop.axes) == 1)):
+        return [small]
+    return [small, small._replace(is_wide=True, is_aligned=loop.jam.is_vector)]
+
+
+def kernels_of(
+    host: Builder, function: ir.Function, slots: tuple[Var, ...], gpu_threads: int
+) -> tuple[tuple[Kernel, ...], tuple[Expr, ...]]:
+    """And, for the host to compute: which of them to launch; its teams (0 if any number will do), threads and
+    iterations (0 if not known); and the lengths of its main nest's loops, or else of its longest loop among threads."""
+    kernels: list[Kernel] = []
+    choices = []
+    for suffix, condition, body in _versions(function.body, slots, gpu_threads):
+        named = replace(function, name=function.name + suffix, body=body)
+        is_fallback = suffix not in ("", "_rows")
+        kernel, sizes = _described(Kernel(named, slots, is_fallback, is_ordered=suffix == "_ordered"))
+        choices.append((host.once(condition), (Const(len(kernels)), *sizes)))
+        kernels.append(kernel)
+    _, operands = choices.pop()
+    for condition, own in reversed(choices):
+        operands = tuple(select(condition, *pair) for pair in zip(own, operands, strict=True))
+    return tuple(kernels), operands
+
+
+def _versions(body: ir.Body, slots: tuple[Var, ...], gpu_threads: int) -> Iterator[tuple[str, Expr, ir.Body]]:
+    """Each with its name's suffix and the condition for it, fastest first."""
+    are_apart, apart = without_overlaps(body)
+    seen = []
+    for suffix, (is_safe, version) in (
+        ("", without_checks(apart, only_unguarded=False)),
+        ("_guarded", without_checks(apart, only_unguarded=True)),
+        ("_checked", (TRUE, apart)),
+    ):
+        if is_safe not in seen and TRUE not in seen:
+            seen.append(is_safe)
+            version = collapsed(reductions_as_atomics(without_schedules(version)), slots)
+            if rows := team_for_each_row(version, slots, gpu_threads):
+                yield f"{suffix}_rows", are_apart & is_safe & rows.pays, rows.body
+            yield suffix, are_apart & is_safe, version
+    if are_apart != TRUE:
+        yield "_ordered", TRUE, body
+
+
+def _described(kernel: Kernel) -> tuple[Kernel, tuple[Expr, ...]]:
+    body, parameters = kernel.function.body, kernel.function.parameters
+    trace, touched = Trace(body), footprint(body)
+    nest = None if kernel.is_ordered else main_loop(body)
+    threads: Expr = ONE
+    iterations: Expr = ZERO
+    counts: list[Expr] = [ZERO]
+    for step in trace.steps:
+        match step.traced:
+            case ir.Call(_, function) if function.is_team_form:
+                for region in starts_threads(function.body):
+                    threads = op("max", threads, region.count if isinstance(region.count, Const) else USUAL_THREADS)
+            case ir.Region(Level.THREAD, _, count):
+                asked = convert(count, INT) if count is not None and trace.is_invariant(count.variables) else ZERO
+                threads = op("max", threads, select(asked > 0, asked, USUAL_THREADS))
+            case ir.Spread(levels) as loop if levels & (Level.TEAM | Level.THREAD):
+                lengths = [trip_count(start, stop) for _, start, stop in ranges(loop)]
+                total = functools.reduce(operator.mul, lengths)
+                total = op("max", total, 1) if trace.is_invariant(total.variables) else Const(2**40)
+                if Level.TEAM in levels:
+                    iterations = op("max", iterations, total)
+                    kernel.spreads_over_threads |= Level.THREAD in levels
+                if nest and step.original is nest.loop:
+                    counts = lengths if len(lengths) <= MAX_DEPTH else [ZERO]
+                elif not nest and Level.TEAM not in levels:
+                    counts = [op("max", counts[0], total)]
+    teams = body[0] if len(body) == 1 and isinstance(body[0], ir.Region) and body[0].level == Level.TEAM else None
+    if teams and teams.limit is not None:
+        has_default = any(region.count is None for region in starts_threads(body))
+        threads = teams.limit if has_default else op("min", threads, teams.limit)
+    kernel.is_free, kernel.loop = _is_free(body), nest and _facts(nest, parameters)
+    kernel.read, kernel.written = (tuple(at for at, each in enumerate(parameters) if each in used) for used in touched)
+    sizes = ((teams.count or ZERO) if teams else ONE, threads, iterations, *(*counts, ONE, ONE)[:MAX_DEPTH])
+    return kernel, tuple(convert(size, INT) for size in sizes)
+
+
+def _is_free(body: ir.Body) -> bool:
+    """Whether the only work of its parallel regions is loops that are ours to divide."""
+    regions = walk.find(body, ir.Region)
+    if not all(region.count is None and region.limit is None for region in regions):
+        return False
+    structure = (ir.Region, ir.Barrier, ir.Reduce, ir.Privatize)
+    parts = [walk.map_bodies(part, lambda _: []) for part in walk.statements(body) if not isinstance(part, structure)]
+    threads = [region for region in regions if region.level == Level.THREAD]
+    return is_blind(parts) and all(is_one_loop(region.body) for region in threads)
+
+
+def _facts(nest: Nest, parameters: tuple[Var, ...]) -> LoopFacts:
+    loop = nest.loop
+    found = accesses(Trace(loop.body, loop.counters))
+    axes = list(range(len(loop.counters)))[::-1]
+    if loop.claimed:
+        # A store that misses costs a read as well. Among equals, the innermost loop stays first.
+        axes.sort(key=lambda axis: -sum(1 + access.writes for access in found if follows(access, loop.counters[axis])))
+    may_tile = nest.is_free and len(axes) <= MAX_DEPTH and not nest.reductions and needs_no_team([nest.teams])
+    added = sums([nest.teams])
+    tallies = tuple(at for at, array in enumerate(parameters) if array in added and array.array.aligned)
+    overwritten = {parameters.index(array): loops for array, loops in _overwritten(nest) if array in parameters}
+    # The directive speaks for different threads. One thread's iterations also share its own arrays.
+    jam = plan_jam(loop, axes) if set(footprint(loop.body).written) <= set(parameters) else None
+    return LoopFacts(tuple(axes), may_tile, jam, tallies, overwritten)
+
+
+def _overwritten(nest: Nest) -> Iterator[tuple[Expr, tuple[int, ...]]]:
+    loop, read = nest.loop, footprint([nest.teams]).read
+    if effects.may_fail([nest.teams]) or len(loop.counters) > MAX_DEPTH or any(start != ZERO for start in loop.starts):
+        return
+    counters = [Polynomial.of(counter) for counter in loop.counters]
+    for access in accesses(Trace(loop.body, loop.counters)):
+        loops = [axis for index in access.indices for axis, own in enumerate(counters) if (index - own).constant == 0]
+        is_every_time = access.writes and access.step.original in loop.body and not access.step.guards
+        if is_every_time and access.array not in read and len(set(loops)) == len(access.indices) == len(counters):
+            yield access.array, tuple(loops)

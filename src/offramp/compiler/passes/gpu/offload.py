@@ -1,0 +1,217 @@
+"""Splits a function between the host and a device: each offloaded region becomes a kernel, and a request to launch it.
+
+`kernels` makes the kernels themselves.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import Builder
+from offramp.compiler.ir.liveness import inputs
+from offramp.compiler.ir.nodes import Level
+from offramp.compiler.ir.types import BOOL, INT, Array, Type
+from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, Var, convert, select
+from offramp.compiler.passes.analysis.footprints import footprint, memory_of
+from offramp.compiler.passes.gpu.collapse import among_teams
+from offramp.compiler.passes.gpu.kernels import Kernel, kernels_of
+from offramp.compiler.passes.nesting import for_one_grid, without_offloading
+from offramp.compiler.passes.remarks import Remarks
+from offramp.core.errors import DeviceError
+from offramp.core.mapping import CURRENT_DEVICE, HOST
+from offramp.core.requests import Request
+
+
+class Transfer(NamedTuple):
+    """Operands: a device's number, the arrays, their sections, and whether an error is on its way.
+
+    `types` are those of all the operands.
+    """
+
+    motions: tuple[ir.Motion, ...]
+    types: tuple[Type, ...]
+    movement: ir.Movement
+    outlasts_call: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """Operands: its stretch's list, or 0; the slots; the scalar parameters; and then those that `types` describes,
+    which are a `Transfer`'s, what `kernels_of` computes, and the array parameters.
+
+    The results take the place of the first operands: 1 if the device is the host, so that nothing ran; the slots.
+    """
+
+    motions: tuple[ir.Motion, ...]
+    types: tuple[Type, ...]
+    kernels: tuple[Kernel, ...]
+    scalar_bytes: tuple[int, int]  # where the scalar parameters start and end
+    number: int = 0  # in its stretch, if a `Wait` follows
+
+
+class Wait:
+    """For the kernels that a stretch has queued. Its operand is that stretch's list."""
+
+
+class Offloader:
+    def __init__(self, function: ir.Function, to_current_device: bool, gpu_threads: int, remarks: Remarks) -> None:
+        self.gpu_threads = gpu_threads
+        self.function, self.to_current_device, self.remarks = function, to_current_device, remarks
+
+    def body(self, body: ir.Body, in_region: bool = False) -> ir.Body:
+        out = Builder()
+        for statement in body:
+            out.span = statement.span
+            if isinstance(statement, ir.Offload) and self._leaves_host(statement):
+                self._offload(out, statement, in_region)
+                continue
+            inside = in_region or isinstance(statement, ir.Region)
+            statement = walk.map_bodies(statement, lambda inner: self.body(inner, inside))  # noqa: B023 - called at once
+            if isinstance(statement, ir.Data) and self._leaves_host(statement):
+                self._data(out, statement)
+            else:
+                out.body += (
+                    without_offloading([statement], in_region) if isinstance(statement, ir.Data) else [statement]
+                )
+        return out.body
+
+    def _leaves_host(self, region: ir.Data) -> bool:
+        return self.to_current_device or region.device is not None
+
+    def _data(self, out: Builder, region: ir.Data) -> None:
+        operands = tuple(map(out.snapshot, (_device_number(region), *region.arrays, *region.sections)))
+        failed, types = Var(BOOL), (*(operand.type for operand in operands), BOOL)
+        self._remark_on(region, region.motions)
+        if isinstance(region, ir.Move):
+            out.emit(ir.Callback((), Transfer(region.motions, types, region.movement, True), (*operands, FALSE)))
+            return
+        out.emit(ir.Callback((), Transfer(region.motions, types, ir.Movement.ENTER), (*operands, FALSE)))
+        out.emit(ir.Guard(failed, region.body))
+        out.emit(ir.Callback((), Transfer(region.motions, types, ir.Movement.EXIT), (*operands, failed)))
+        out.check(~failed, None)
+
+    def _offload(self, out: Builder, region: ir.Offload, in_region: bool) -> None:
+        region = replace(region, body=among_teams(region.body))
+        before, body, after = _split_round_teams(region.body)
+        out.emit(*before)
+        body = for_one_grid(without_offloading(body))
+        teams = body[0] if len(body) == 1 and isinstance(body[0], ir.Region) and body[0].level == Level.TEAM else None
+        assigned = walk.assigned(body)
+        slots = tuple(v for v in dict.fromkeys(region.returned + (teams.shared if teams else ())) if v in assigned)
+        given = [variable for variable in inputs(body) if variable not in slots]
+        views, scalars = (
+            [each for each in given if isinstance(each.type, Array) == wanted] for wanted in (True, False)
+        )
+        parameters = (*views, *scalars)
+        arrays, sections, motions = _maps(region, body, parameters)
+        self._remark_on(region, motions)
+        name = f"{self.function.name}_line{region.span.line}"
+        kernels, choice = kernels_of(
+            out, ir.Function(name, parameters, (), body, self.function.options, region.span), slots, self.gpu_threads
+        )
+        for kernel in (each for each in kernels if not each.is_fallback):
+            self._remark_on_kernel(region, kernel)
+        operands = (_device_number(region), *arrays, *sections, *choice, *views)
+        scalar_bytes = 8 * (1 + len(slots)), 8 * (1 + len(slots) + len(scalars))
+        types = tuple(operand.type for operand in operands)
+        launch = Launch(motions, types, kernels, scalar_bytes)
+        is_host, results = Var(INT), tuple(Var(slot.type) for slot in slots)
+        # Whole words, so that no stray byte makes two equal launches look different.
+        operands = tuple(convert(each, INT) if each.type.kind in "biu" else each for each in operands)
+        out.emit(ir.Callback((is_host, *results), launch, (ZERO, *slots, *scalars, *operands)))
+        copies: ir.Body = [ir.Assign(slot, result) for slot, result in zip(slots, results, strict=True)]
+        if region.device is None and region.condition is None:
+            out.emit(*copies)
+        else:
+            on_host = replace(region, body=_split_round_teams(region.body)[1])
+            out.emit(ir.If(is_host.differs(1), copies, walk.rename(without_offloading([on_host], in_region), {})))
+        out.emit(*after)
+
+    def _remark_on_kernel(self, region: ir.Offload, kernel: Kernel) -> None:
+        if kernel.function.name.endswith("_rows"):
+            self.remarks.add(region.span, "on a GPU, a team's threads share the inner loops if those are long enough")
+        if not (loop := kernel.loop) or region.is_step:
+            return
+        if len(loop.axes) > 1:
+            self.remarks.add(region.span, f"on a GPU, threads share a nest of {len(loop.axes)} loops")
+        for remark, places in (
+            ("not copied to a GPU if the loop covers it", loop.overwritten),
+            ("on a GPU, summed in shared memory if it fits", loop.tallies),
+        ):
+            if places:
+                self.remarks.add(
+                    region.span, f"{remark}: {', '.join(kernel.function.parameters[at].name for at in places)}"
+                )
+
+    def _remark_on(self, region: ir.Data, motions: tuple[ir.Motion, ...]) -> None:
+        ways = {
+            (True, True): "to the device and back",
+            (True, False): "to the device",
+            (False, True): "back from the device",
+        }
+        for (copy_in, copy_out), way in () if region.is_step else ways.items():
+            if names := [motion.name for motion in motions if (motion.copy_in, motion.copy_out) == (copy_in, copy_out)]:
+                self.remarks.add(region.span, f"copied {way}, unless present: {', '.join(names)}")
+
+
+def _device_number(region: ir.Data) -> Expr:
+    number = region.device or Const(CURRENT_DEVICE)
+    return number if region.condition is None else select(region.condition, number, HOST)
+
+
+def _split_round_teams(body: ir.Body) -> tuple[ir.Body, ir.Body, ir.Body]:
+    """Arithmetic before and after a region of teams, such as its clauses', is the host's: a GPU has no lone thread."""
+    positions = [at for at, part in enumerate(body) if isinstance(part, ir.Region) and part.level == Level.TEAM]
+    if len(positions) == 1:
+        before, after = body[: positions[0]], body[positions[0] + 1 :]
+        shows_arrays = footprint(list(walk.find(before + after, ir.Callback))).read
+        if not shows_arrays and not walk.contains(
+            before + after, ir.Load, ir.Store, ir.Call, ir.Intrinsic, ir.Atomic, ir.Task, *effects.CONSTRUCTS
+        ):
+            return before, [body[positions[0]]], after
+    return [], body, []
+
+
+def _maps(
+    region: ir.Offload, body: ir.Body, parameters: tuple[Var, ...]
+) -> tuple[tuple[Expr, ...], tuple[Expr, ...], tuple[ir.Motion, ...]]:
+    """Those that clauses ask for, and the rest. A written array is copied in too: it may be written in part."""
+    touched = footprint(body)
+    implicit = tuple(
+        array
+        for array in parameters
+        if array not in region.arrays and (array in touched.read or array in touched.written)
+    )
+    motions = tuple(
+        ir.Motion(array.name or "an array", True, array in touched.written, implicit=True) for array in implicit
+    )
+    return region.arrays + implicit, region.sections + implicit, region.motions + motions
+
+
+_NOT_ON_THE_HOST = ir.Message(
+    DeviceError, "this array is on a device: use it in a 'target' region, or pass its .numpy()"
+)
+
+
+def _is_resident(place: Expr) -> bool:
+    return any(isinstance(value.type, Array) and value.type.resident for value in (place, *memory_of(place)))
+
+
+def refuse_resident_arrays(body: ir.Body) -> ir.Body:
+    """The host has no copy of an array from `to_device`."""
+
+    def change(statement: ir.Statement) -> ir.Body | None:
+        match statement:
+            case ir.Load(_, place) | ir.Store(place) | ir.Atomic(_, place) | ir.Intrinsic(_, "pinned", (place,)) if (
+                _is_resident(place)
+            ):
+                return [ir.Check(FALSE, _NOT_ON_THE_HOST, span=statement.span)]
+            case ir.Callback(_, Request(), operands) if any(map(_is_resident, operands)):
+                return [ir.Check(FALSE, _NOT_ON_THE_HOST, span=statement.span), statement]
+            case ir.Call(_, function, arguments) if function.options.library and any(map(_is_resident, arguments)):
+                if not effects.traits(function).is_pure:  # the library does not come through this pass
+                    return [ir.Check(FALSE, _NOT_ON_THE_HOST, span=statement.span)]
+        return None
+
+    return walk.rewrite(body, change)

@@ -1,0 +1,175 @@
+"""Lays a kernel's main loop over a GPU's threads, with no division for each iteration.
+
+In *tiles*, each thread has one iteration and the grid has the nest's dimensions. Otherwise threads *stride* through
+the nest, and keep their place in it as an odometer does.
+"""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+
+from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.frontend.values import leaves
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.build import all_of, trip_count
+from offramp.compiler.ir.liveness import Liveness
+from offramp.compiler.ir.types import BOOL, INT, INT32, UINT32, UINT64
+from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, Var, constant, convert, op, select
+from offramp.compiler.passes.gpu.host_checks import without_repeated_checks
+from offramp.compiler.passes.gpu.inner_loops import with_fast_copies
+from offramp.compiler.passes.gpu.jam import USUAL_WIDTH, Jam, jammed, plan_jam
+from offramp.compiler.passes.gpu.kernels import WIDE_BLOCK, Kernel, Tuning
+from offramp.compiler.passes.gpu.main_loop import is_plain_region, substituted
+from offramp.compiler.passes.gpu.private_arrays import on_the_stack
+from offramp.compiler.passes.gpu.tallies import with_tallies
+from offramp.devlib import schedules
+
+_DIMENSIONS = ("", "_y", "_z")
+
+
+def place_main_loop(body: ir.Body, kernel: Kernel, tuning: Tuning) -> ir.Body:
+    if not (facts := kernel.loop):
+        return _with_jammed_team_loop(body) if tuning.are_apart else body
+    (shared,) = (part for part in walk.find(body, ir.Spread) if ir.Level.TEAM in part.levels)
+    before: ir.Body = []
+    after: ir.Body = []
+    loop = replace(shared, body=without_repeated_checks(shared.body))
+    parameters = kernel.function.parameters
+    if room := {parameters[at]: size for at, size in zip(facts.tallies, tuning.tallies, strict=False) if size}:
+        before, loop, after = with_tallies(loop, room)
+    placer = _Placer(
+        loop, facts.axes, facts.jam if tuning.is_wide else None, tuning.is_narrow, Liveness(body).after[shared]
+    )
+    placer.in_tiles() if tuning.is_tiled else placer.in_strides()
+    body = substituted(body, lambda part: [*before, *placer.emit.body, *after] if part is shared else None)
+    return substituted(body, lambda part: [] if isinstance(part, ir.Barrier) else None) if tuning.is_tiled else body
+
+
+def _with_jammed_team_loop(body: ir.Body) -> ir.Body:
+    """The loop that each team's threads share keeps its strides, but they take several at once.
+
+    Only if there is just one: its registers would leave fewer threads for the others.
+    """
+    regions = [region for region in walk.find(body, ir.Region) if region.level != ir.Level.TEAM]
+    loop = is_plain_region(regions[0]) if len(regions) == 1 and not regions[0].lanes else None
+    if not loop or ir.Level.TEAM in loop.levels or len(loop.counters) > 1 or walk.contains(body, ir.Privatize):
+        return body
+    is_ours = loop.schedule is None and loop.in_order == FALSE and not walk.escapes(loop.body)
+    if not (is_ours and set(regions[0].shared).isdisjoint(walk.assigned(loop.body)) and plan_jam(loop, [0])):
+        return body
+    placer = _Placer(loop, [0], Jam(0, USUAL_WIDTH, False), False, Liveness(body).after[loop])
+    placer.in_strides()
+    return substituted(body, lambda part: placer.emit.body if part is loop else None)
+
+
+class _Placer:
+    """Positions count from 0 along each loop of the nest."""
+
+    def __init__(
+        self, loop: ir.Spread, axes: Sequence[int], jam: Jam | None, is_narrow: bool, lasting: frozenset[Var]
+    ) -> None:
+        self.emit, self.loop, self.axes, self.jam, self.lasting = library_emitter(loop.span), loop, axes, jam, lasting
+        self.kind = UINT32 if is_narrow else UINT64
+
+    def in_tiles(self) -> None:
+        """The launch sees to it that no loop is empty."""
+        emit, loop, jam = self.emit, self.loop, self.jam
+        counts = [
+            convert(convert(stop, INT) - start, self.kind) for start, stop in zip(loop.starts, loop.stops, strict=True)
+        ]
+        positions = [Var(self.kind) for _ in counts]
+        spacing = constant(WIDE_BLOCK if jam and len(counts) == 1 and not jam.is_vector else 1, self.kind)
+        for axis, dimension in zip(self.axes, _DIMENSIONS, strict=False):
+            block, size, thread = (
+                convert(emit.intrinsic(name + dimension, INT32), self.kind)
+                for name in ("block_index", "block_size", "thread_index")
+            )
+            if not (jam and jam.axis == axis):
+                emit.assign(positions[axis], block * size + thread)
+            elif len(counts) > 1 or jam.is_vector:
+                emit.assign(positions[axis], (block * size + thread) * jam.width)
+            else:
+                emit.assign(positions[axis], block * (WIDE_BLOCK * jam.width) + thread)
+        inside = [position < count for position, count in zip(positions, counts, strict=True)]
+        with emit.when(all_of([each for axis, each in enumerate(inside) if not (jam and jam.axis == axis)])):
+            if not jam:
+                self._iteration(positions)
+                return
+            with emit.into([]) as whole:
+                self._iterations(positions, spacing)
+            with emit.into([]) as rest:
+                self._leftovers(positions, counts[jam.axis], spacing)
+            emit.emit(ir.If(positions[jam.axis] + spacing * (jam.width - 1) < counts[jam.axis], whole, rest))
+
+    def in_strides(self) -> None:
+        emit, loop, jam = self.emit, self.loop, self.jam
+        counts = [
+            emit.once(convert(trip_count(*ends), self.kind)) for ends in zip(loop.starts, loop.stops, strict=True)
+        ]
+        first, step = (
+            emit.variable(convert(each, self.kind))
+            for each in leaves(
+                emit.call(schedules.strided, Const(ir.Level.TEAM in loop.levels, BOOL), TRUE, FALSE, ZERO)
+            )
+        )
+        if not jam:
+            with emit.when(first < functools.reduce(operator.mul, counts)):
+                self._as_odometer(first, step, counts)
+            return
+        spacing = constant(1, self.kind) if jam.is_vector else step
+        position = emit.variable(first * jam.width if jam.is_vector else first)
+        with emit.loop() as done:
+            emit.exit_if(position + spacing * (jam.width - 1) >= counts[0], done)
+            self._iterations([position], spacing)
+            emit.assign(position, position + step * jam.width)
+        self._leftovers([position], counts[0], spacing)
+
+    def _as_odometer(self, first: Expr, step: Expr, counts: Sequence[Expr]) -> None:
+        emit, (*fast, slowest) = self.emit, self.axes
+        positions, steps = self._digits(first, counts), self._digits(step, counts)
+        with emit.loop() as done:
+            self._iteration(positions)
+            carry: Expr = constant(0, self.kind)
+            for axis in fast:
+                moved = emit.variable(positions[axis] + steps[axis] + carry)
+                is_over = emit.variable(moved >= counts[axis])
+                emit.assign(positions[axis], select(is_over, moved - counts[axis], moved))
+                carry = convert(is_over, self.kind)
+            emit.assign(positions[slowest], positions[slowest] + steps[slowest] + carry)
+            emit.exit_if(positions[slowest] >= counts[slowest], done)
+
+    def _digits(self, number: Expr, counts: Sequence[Expr]) -> list[Var]:
+        digits, (*fast, slowest) = [Var(self.kind) for _ in counts], self.axes
+        for axis in fast:
+            whole = self.emit.variable(op("quotient", number, counts[axis]))
+            self.emit.assign(digits[axis], number - whole * counts[axis])
+            number = whole
+        self.emit.assign(digits[slowest], number)
+        return digits
+
+    def _leftovers(self, positions: Sequence[Var], count: Expr, spacing: Expr) -> None:
+        """Fewer iterations than a thread runs at once."""
+        assert self.jam
+        position = positions[self.jam.axis]
+        with self.emit.into([]) as turn, self.emit.when(position < count):
+            self._iteration(positions)
+            self.emit.assign(position, position + spacing)
+        # One turn more than is needed keeps this a loop. LLVM would merge a lone turn's store with a vector's last.
+        self.emit.emit(ir.For(Var(INT), ZERO, Const(self.jam.width), turn, is_fallback=True))
+
+    def _set_counters(self, positions: Sequence[Var]) -> None:
+        for counter, start, position in zip(self.loop.counters, self.loop.starts, positions, strict=True):
+            self.emit.assign(counter, convert(position, INT) + convert(start, INT))
+
+    def _iteration(self, positions: Sequence[Var]) -> None:
+        self._set_counters(positions)
+        self.emit.emit(*with_fast_copies(on_the_stack(walk.rename(self.loop.body, {}), self.lasting), self.lasting))
+
+    def _iterations(self, positions: Sequence[Var], spacing: Expr) -> None:
+        assert self.jam
+        self._set_counters(positions)
+        counter = self.loop.counters[self.jam.axis]
+        counters = [self.emit.variable(counter + convert(spacing, INT) * at) for at in range(self.jam.width)]
+        self.emit.emit(*jammed(self.loop.body, counter, counters, self.lasting))

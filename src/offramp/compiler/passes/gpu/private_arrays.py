@@ -1,0 +1,71 @@
+"""Puts the small arrays that an iteration makes for itself on its GPU thread's stack, and so often in registers.
+
+The driver's heap serves one thread at a time, which would make such a loop thousands of times slower.
+"""
+
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.build import Builder
+from offramp.compiler.ir.liveness import Liveness
+from offramp.compiler.ir.types import POINTER
+from offramp.compiler.ir.values import NULL, Const, Expr, Op, Var, convert, select
+from offramp.compiler.passes.analysis.trace import Trace
+from offramp.compiler.passes.gpu.main_loop import carried, substituted
+
+BUDGET = 8192  # bytes for each thread
+USUAL_ROOM = 1024  # for an array whose size is known only at run time; a larger one goes to the heap
+
+
+def on_the_stack(body: ir.Body, lasting: frozenset[Var]) -> ir.Body:
+    """For an iteration that starts no threads or tasks. What is `lasting` may be read after it."""
+    if not any(part.name == "private_room" for part in walk.find(body, ir.Intrinsic)):
+        return body
+    lasting |= carried(body)
+    liveness, left = Liveness(body, lasting), BUDGET
+    placed: dict[ir.Statement, ir.Body] = {}
+    for request, traced, _, _ in Trace(body).steps:
+        if not (isinstance(request, ir.Intrinsic) and request.name == "private_room"):
+            continue
+        (target,), (size,), (known,) = request.targets, request.operands, walk.operands(traced)
+        room = max(known.value, 1) if isinstance(known, Const) else USUAL_ROOM
+        holders = _holders(body, target)
+        # If nothing still holds the array that was made here last time, the next may take its place.
+        if room <= left and holders.isdisjoint(liveness.before[request] | lasting) and not _is_shared(body, holders):
+            left -= room
+            out = Builder(request.span)
+            place = out.intrinsic("stack", POINTER, detail=room)
+            out.assign(target, convert(select(size <= room, place, NULL), target.type))
+            placed[request] = out.body
+    return substituted(body, placed.get)
+
+
+def _points_into(value: Expr, holders: set[Var]) -> bool:
+    if isinstance(value, Op):
+        return value.type.kind in "ap" and any(_points_into(operand, holders) for operand in value.operands)
+    return value in holders
+
+
+def _holders(body: ir.Body, pointer: Var) -> set[Var]:
+    """The arrays and pointers that may come to refer to its memory."""
+    holders, parts = {pointer}, [part for part in walk.statements(body) if not isinstance(part, ir.Load)]
+    while True:
+        takers = (part for part in parts if any(_points_into(operand, holders) for operand in walk.operands(part)))
+        new = {target for part in takers for target in walk.targets(part) if target.type.kind in "ap"} - holders
+        if not new:
+            return holders
+        holders |= new
+
+
+def _is_shared(body: ir.Body, holders: set[Var]) -> bool:
+    """Whether its address is stored, or used for an atomic, which a thread's own memory does not allow."""
+    for statement in walk.statements(body):
+        match statement:
+            case ir.Store(_, _, value) if _points_into(value, holders):
+                return True
+            case ir.Atomic() | ir.Intrinsic() | ir.Call() if any(
+                _points_into(each, holders) for each in walk.operands(statement)
+            ):
+                parts = walk.reachable([statement])
+                if any(isinstance(part, ir.Atomic) or "atomic" in getattr(part, "name", "") for part in parts):
+                    return True
+    return False

@@ -1,0 +1,80 @@
+"""Lets the host run ahead of a GPU where the program cannot tell.
+
+Where kernels follow one another with only arithmetic between them, as in a loop of time steps, each may be queued
+while the last still runs. The host waits once, at the end of that stretch. The stretch has a list of the launches that
+the runtime has made ready, and compiled code repeats those by itself.
+"""
+
+import itertools
+from dataclasses import replace
+
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.ir import effects, walk
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import slot_count
+from offramp.compiler.ir.types import BOOL, Pointer
+from offramp.compiler.ir.values import NULL, ZERO, Const, Var, convert
+from offramp.compiler.passes.gpu.offload import Launch, Wait
+from offramp.core import native
+from offramp.devlib.repeats import Repeat, launch_again
+
+_QUIET = (ir.Assign, ir.Load, ir.Store, ir.Index, ir.Check, ir.If, ir.Block, ir.Exit, ir.Loop, ir.For)
+
+
+def queue_launches(body: ir.Body) -> ir.Body:
+    if not _launches(body):
+        return body
+    out = library_emitter()
+    for is_quiet, group in itertools.groupby(body, _is_quiet):
+        stretch = list(group)
+        launches = _launches(stretch)
+        is_repeated = any(
+            _launches(loop.body) for loop in walk.statements(stretch) if isinstance(loop, ir.For | ir.Loop)
+        )
+        if not is_quiet:
+            out.body += [walk.map_bodies(statement, queue_launches) for statement in stretch]
+        elif is_repeated or len(launches) > 1:
+            out.span = launches[-1].span
+            _queue(out, stretch, is_repeated)
+        else:
+            out.body += stretch
+    return out.body
+
+
+def _launches(body: ir.Body) -> list[ir.Callback]:
+    return [callback for callback in walk.find(body, ir.Callback) if isinstance(callback.request, Launch)]
+
+
+def _is_quiet(statement: ir.Statement) -> bool:
+    """Whether it cannot read a clock, talk to anyone, or jump past the wait."""
+    return not walk.escapes([statement]) and all(
+        isinstance(part, _QUIET)
+        or (isinstance(part, ir.Call) and effects.traits(part.function).is_pure)
+        or (isinstance(part, ir.Callback) and isinstance(part.request, Launch))
+        for part in walk.statements([statement])
+    )
+
+
+def _queue(out: Emitter, stretch: ir.Body, is_repeated: bool) -> None:
+    ready, failed, numbers = out.pack([NULL]), Var(BOOL), itertools.count(1)
+
+    def queued(launch: ir.Statement) -> ir.Body | None:
+        if not isinstance(launch, ir.Callback):
+            return None
+        (is_host, *slots), operands, number = launch.targets, launch.operands[1:], next(numbers)
+        launch = replace(launch, request=replace(launch.request, number=number), operands=(ready, *operands))
+        if slots or not is_repeated:
+            return [launch]
+        emit, (start, end) = library_emitter(launch.span), launch.request.scalar_bytes
+        first, words = emit.load(Pointer(Repeat), ready), convert(emit.pack(operands), Pointer(native.Pointer[int]))
+        counts = Const((end - start) // 8), Const(slot_count(operands))
+        emit.emit(
+            ir.If(
+                emit.compute(launch_again, first, Const(number), words, *counts), [ir.Assign(is_host, ZERO)], [launch]
+            )
+        )
+        return emit.body
+
+    out.emit(ir.Guard(failed, walk.rewrite(stretch, queued)), ir.Callback((), Wait(), (ready,)))
+    out.check(~failed, None)

@@ -1,0 +1,57 @@
+"""For a launch at which only a section of some array is on the device: every access is checked against its window."""
+
+from dataclasses import replace
+
+from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.frontend.values import leaves
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.build import element_address
+from offramp.compiler.ir.types import INT, Array
+from offramp.compiler.ir.values import NULL, Expr, Var, convert, owner
+from offramp.compiler.passes.analysis.footprints import memory_of, roots
+from offramp.compiler.passes.gpu.kernels import Kernel
+from offramp.devlib import overlap
+
+
+def with_windows(kernel: Kernel) -> Kernel:
+    """After its own parameters it takes two more for each array among them: where the present bytes start and end."""
+    function, aliases = kernel.function, roots(kernel.function.body)
+    windows = {array: (Var(INT), Var(INT)) for array in function.parameters if isinstance(array.type, Array)}
+
+    def change(statement: ir.Statement) -> ir.Body | None:
+        emit = library_emitter(statement.span)
+
+        def require(value: Expr, low: Expr, high: Expr) -> None:
+            for array in memory_of(value):
+                candidates = [root for root in aliases.get(array, [array]) if root in windows]
+                is_inside = owner(array).differs(NULL) | (
+                    low >= high
+                )  # only an array that the kernel made has an owner
+                for root in candidates:
+                    is_inside |= (windows[root][0] <= low) & (high <= windows[root][1])
+                if candidates:
+                    names = " or ".join(f"'{root.name}'" for root in candidates)
+                    emit.check(
+                        is_inside, ir.Message(IndexError, f"this uses an element of {names} outside its mapped section")
+                    )
+
+        match statement:
+            case ir.Load(_, array, indices) | ir.Store(array, indices) | ir.Atomic(_, array, indices) if isinstance(
+                array.type, Array
+            ):
+                address = convert(element_address(array, indices), INT)
+                require(array, address, address + array.scalar.size)
+            case ir.Intrinsic(_, "pinned", (pointer,)) if memory_of(pointer):
+                require(pointer, convert(pointer, INT), convert(pointer, INT) + 1)
+            case ir.Call() | ir.Callback() | ir.Privatize():
+                for array in walk.operands(statement):
+                    if isinstance(array.type, Array):
+                        require(array, *leaves(emit.call(overlap.extent, array)))
+        return [*emit.body, statement]
+
+    parameters = (*function.parameters, *(bound for window in windows.values() for bound in window))
+    windowed = replace(
+        function, name=f"{function.name}_windowed", parameters=parameters, body=walk.rewrite(function.body, change)
+    )
+    return replace(kernel, function=windowed, loop=None)

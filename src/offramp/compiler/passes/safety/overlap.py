@@ -1,0 +1,115 @@
+"""Makes a parallel loop run in order when its arrays turn out to overlap, as in `f(a[1:], a[:-1])`.
+
+The test is made once, before the outermost construct, so on a GPU it is made on the host.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.functions import library_emitter
+from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
+from offramp.compiler.ir.build import all_of, trip_count
+from offramp.compiler.ir.liveness import inputs
+from offramp.compiler.ir.values import FALSE, TRUE, Expr, Var
+from offramp.compiler.passes.analysis.dependence import Access, accesses, conflicting, constant_distance, distinct
+from offramp.compiler.passes.analysis.footprints import footprint, memory_of, roots
+from offramp.compiler.passes.analysis.trace import Trace, ranges
+from offramp.devlib import overlap
+
+
+def order_overlapping_loops(body: ir.Body) -> ir.Body:
+    emit = library_emitter()
+    for statement in body:
+        if isinstance(statement, ir.Offload | ir.Region | ir.Spread | ir.Task):
+            emit.span = statement.span
+            emit.emit(*_Construct(emit, statement).rewritten())
+        else:
+            emit.body.append(walk.map_bodies(statement, order_overlapping_loops))
+    return emit.body
+
+
+def may_repeat(emit: Emitter, array: Expr) -> Expr:
+    is_plain = array.array.ndim == 0 or (array.array.ndim, array.array.unit_axis) == (1, 0)
+    return FALSE if is_plain else emit.compute(overlap.may_repeat, array)
+
+
+class _Construct:
+    def __init__(self, emit: Emitter, construct: ir.Statement) -> None:
+        self.emit, self.construct = emit, construct
+        self.aliases = roots([construct])
+        self.given = set(inputs([construct]))
+        self.sharing: dict[frozenset[Var], Expr] = {}
+        self.are_apart: dict[ir.Spread, Expr] = {}  # of each rewritten loop's arrays
+
+    def rewritten(self) -> ir.Body:
+        return walk.rewrite([self.construct], self._statement)
+
+    def _statement(self, statement: ir.Statement) -> ir.Body | None:
+        if isinstance(statement, ir.Task):  # the tasks of a taskloop are in order if each runs as it is made
+            loops = walk.find(statement.body, ir.Spread)
+            are_apart = [self.are_apart[loop] for loop in loops if loop.levels == ir.Level.LANE]
+            return [replace(statement, defers=all_of([statement.defers, *are_apart]))]
+        return [self._loop(statement)] if isinstance(statement, ir.Spread) else None
+
+    def _loop(self, loop: ir.Spread) -> ir.Spread:
+        if loop.is_proved:
+            self.are_apart[loop] = TRUE
+            return loop
+        trace = Trace(loop.body, loop.counters)
+        found = distinct(accesses(trace))
+        touched, own = footprint(loop.body), set(inputs(loop.body))
+        written = [array for array in touched.written if array in own]
+        arrays = written + [array for array in touched.read if array in own and array not in written]
+        # What is reached through a view or a call has no index that could be compared.
+        is_all_seen = all(access.array in own for access in found) and not any(
+            memory_of(argument) for call in walk.find(loop.body, ir.Call) for argument in call.arguments
+        )
+        hazards: list[Expr] = []
+        for position, array in enumerate(written):
+            hazards += [may_repeat(self.emit, root) for root in self._roots(array)]
+            for other in arrays[position + 1 :]:
+                hazards += self._hazards(array, other, is_all_seen and _keep_in_step(array, other, found, trace))
+        far = [_far_dependence(loop, write, other, trace) for write, other in conflicting(found)]
+        result = replace(loop, in_order=~_none_of([loop.in_order, *far, *hazards]))
+        self.are_apart[result] = _none_of(hazards)
+        return result
+
+    def _roots(self, array: Var) -> list[Var]:
+        """The arrays, of those that the whole construct starts with, that this one may be a view of."""
+        return [root for root in self.aliases.get(array, [array]) if root in self.given]
+
+    def _hazards(self, array: Var, other: Var, keep_in_step: bool) -> Iterator[Expr]:
+        for first, second in itertools.product(self._roots(array), self._roots(other)):
+            if first is second:
+                continue  # views that the region makes of one array are the user's claim, as indices are
+            pair = frozenset((first, second))
+            if pair not in self.sharing:
+                self.sharing[pair] = self.emit.compute(overlap.may_share, first, second)
+            if keep_in_step and array not in self.aliases and other not in self.aliases:
+                yield self.sharing[pair] & ~self.emit.compute(overlap.is_same_view, first, second)
+            else:
+                yield self.sharing[pair]
+
+
+def _none_of(hazards: list[Expr]) -> Expr:
+    return all_of([~hazard for hazard in dict.fromkeys(hazards)])
+
+
+def _keep_in_step(array: Var, other: Var, found: list[Access], trace: Trace) -> bool:
+    """Whether all accesses to two arrays have the same indices, so that passing one array as both is harmless."""
+    both = [access._replace(array=array) for access in found if access.array in (array, other)]
+    if array.array.ndim != other.array.ndim or array.scalar.size != other.scalar.size:
+        return False
+    is_followed = all(trace.origins.keys().isdisjoint(index.variables) for access in both for index in access.indices)
+    return is_followed and all(access.is_same_element(both[0]) for access in both)
+
+
+def _far_dependence(loop: ir.Spread, write: Access, other: Access, trace: Trace) -> Expr:
+    """True when the loop is long enough for `a[i + 1000] = a[i]` to carry a value."""
+    distances = constant_distance(write, other, ranges(loop), trace)
+    if not distances or not any(distances.values()) or write.step.guards or other.step.guards:
+        return FALSE
+    return all_of([trip_count(start, stop) > abs(distances.get(counter, 0)) for counter, start, stop in ranges(loop)])
