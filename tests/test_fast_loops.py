@@ -5,6 +5,8 @@ import pytest
 from isolation import isolated
 from support import check, define
 
+from offramp import jit
+
 LOOPS = {
     "row sums": "s = 0.0\nfor j in range(m): s += a[i, j] * v[j]\nout[i, 0] = s",
     "running totals": "for j in range(1, m): out[i, j] = 0.5 * out[i, j - 1] + a[i, j]",
@@ -168,3 +170,14 @@ def test_division_by_constants(dtype):
     info = np.iinfo(dtype)
     x = np.append([info.min, info.max, -7, -1, 0], np.random.default_rng(0).integers(info.min, info.max, 99))
     check(function, np.zeros((4, len(x)), dtype), x.astype(dtype))
+
+
+def test_one_part_of_an_element_taking_turns_does_not_excuse_the_other():
+    @jit
+    def f(h, k, w):
+        for i in range(len(k)):
+            t = h[k[i]]
+            h[k[i]] = t + np.sqrt(w[i])
+            w[i] = t.real
+
+    check(f, np.zeros(5, complex), np.arange(100) % 5, np.arange(100.0))

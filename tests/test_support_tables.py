@@ -38,7 +38,7 @@ def test_what_is_refused_says_why(page, name):
 
 
 def test_every_routine_is_in_the_manual():
-    pages = ("directives.md", "gpu.md", "openacc.md")
+    pages = ("directives.md", "gpu.md", "openacc.md", "porting.md")
     manual = "".join((support_table.DOCS / page).read_text(encoding="utf-8") for page in pages)
     routines = [name for name in offramp.__all__ if name.startswith(("omp", "acc_"))]
     assert [name for name in routines if re.sub("_([xyz]|async)$", "", name) not in manual] == []

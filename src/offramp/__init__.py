@@ -24,25 +24,31 @@ if TYPE_CHECKING:
     from offramp.api.acc_routines import *  # noqa: F403 - the standard's own names
     from offramp.api.profiler import Profile as Profile
     from offramp.api.profiler import profile as profile
+    from offramp.api.pyomp import *  # noqa: F403 - PyOMP's own names
     from offramp.api.routines import *  # noqa: F403 - the standard's own names
 else:
     # The rest is imported when it is first used, since most programs would only wait for it.
     _MODULES = ("gpu", "random", "vgpu")
     _HOMES = {"omp": "routines", "ompx": "routines", "acc": "acc_routines", "profile": "profiler"}
 
+    _PYOMP = (
+        "njit openmp_context omp_shared_array find_device_ids get_device_type get_device_vendor get_device_arch "
+        "print_device_info print_offloading_info"
+    )
+
     def _public_names() -> list[str]:
         from offramp.api import acc_routines, routines
 
         classes = "CompileError CompiledFunction DeviceArray DeviceError Profile"
         others = "acc current_device device devices gpu host jit omp profile release_memory to_device"
-        return [*classes.split(), *others.split(), *routines.__all__, *acc_routines.__all__]
+        return [*classes.split(), *others.split(), *_PYOMP.split(), *routines.__all__, *acc_routines.__all__]
 
     def __getattr__(name: str) -> Any:
         if name in _MODULES:
             return importlib.import_module(f"offramp.{name}")
         if name == "__all__":
             return _public_names()
-        home = _HOMES.get(name.partition("_")[0].lower())
+        home = "pyomp" if name in _PYOMP.split() else _HOMES.get(name.partition("_")[0].lower())
         if home is None or not hasattr(module := importlib.import_module(f"offramp.api.{home}"), name):
             raise AttributeError(f"module 'offramp' has no attribute '{name}'")
         return globals().setdefault(name, getattr(module, name))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import check, define, refusal
 
-from offramp import jit, omp, omp_get_thread_num
+from offramp import jit, omp, omp_get_num_threads, omp_get_thread_num
 
 
 def loop_over(statements, directive="parallel for", first=1):
@@ -30,6 +30,8 @@ def arguments():
         ("x[i % 4] += 1", "x"),
         ("x[i // 2] += 1", "x"),
         ("x[i] /= x[1]", "x"),
+        ("x[i] = x[2 * i]", "x"),
+        ("x[i] = x[len(p) - 1 - i]", "x"),
         ("for j in range(i):\n    x[j] -= 1", "x"),
         ("for j in range(i + 1, 8):\n    x[j] -= 1", "x"),
         ("k = 0\nwhile p[k] < a[i, 0] / 8:\n    k += 1\nx[k] += 1", "x"),
@@ -45,6 +47,8 @@ def test_a_dependence_is_refused(statements, name):
         "a[i] += a[0]",
         "x[i] /= x[0]",
         "x[i % 100] += 1",
+        "x[i] = x[2 * len(p) - 1 - i]",
+        "for j in range(8):\n    if a[i, j] > 3:\n        at = j\nx[i] = at",
         "x[p[i] : p[i + 1]] *= 2",
         "k = p[i]\nwhile k < p[i + 1]:\n    x[k] *= 2\n    k += 1",
         "for j in range(2 * i, 2 * i + 2):\n    x[j] += 1",
@@ -76,7 +80,7 @@ def test_one_chosen_thread_or_iteration_may_assign_a_shared_name():
     def f(x):
         count, last = 0, 0.0
         with omp("parallel num_threads(4)"):
-            if omp_get_thread_num() == 0:
+            if len(x) > 1 and omp_get_thread_num() == 0 and x[0] == 0:
                 count += 1
             with omp("for"):
                 for i in range(len(x)):
@@ -309,3 +313,91 @@ def test_illegal_nesting_through_a_call_is_refused(outer, inner, cause):
 
 def test_teams_cannot_be_ordered():
     assert "teams" in str(refusal(loop_over("x[i] = 0", "target teams distribute parallel for ordered"), *arguments()))
+
+
+def test_a_name_that_an_iteration_may_leave_unset_carries_nothing():
+    with pytest.raises(UnboundLocalError, match="'t'"):
+        loop_over("if i == 1:\n    t = x[i]\nx[i] = t")(*arguments())
+    assert "'t' is shared" in str(refusal(loop_over("if i > 1:\n    x[i] = t\nt = p[i]"), *arguments()))
+
+
+def test_totals_and_the_threads_that_share_them(device):
+    @jit
+    def f(x):
+        both, summed, outer, last = 0, 0, 7, -1
+        with omp("target parallel num_threads(5) reduction(+: both) map(summed, last)"):
+            own = 0
+            for _ in range(2):
+                total = 0
+                with omp("for reduction(+: total, both) lastprivate(conditional: last)"):
+                    for i in range(len(x)):
+                        total, both, own = total + x[i], both + 1, own + i
+                        if x[i] % 17 == 3:
+                            last = i
+            with omp("single"):
+                both, own = both + total, own + 1
+            with omp("atomic"):
+                summed += own
+        with omp("target teams loop"):
+            for i in range(len(x)):
+                row = 0
+                with omp("loop reduction(+: row)"):
+                    for j in range(i):
+                        row += j
+                x[i] = row
+        with omp("target"), omp("parallel firstprivate(outer)"):
+            outer += 0
+        return both, summed, total, last, outer
+
+    check(f, np.arange(50), types=False)
+
+
+def test_tasks_take_part_in_the_reductions_round_them(device):
+    @jit
+    def f(x):
+        total, counts = 0, np.zeros(3)
+        with omp("target parallel num_threads(3) reduction(task, +: total, counts)"), omp("single"):
+            for i in range(len(x)):
+                total += 1
+                with omp("task in_reduction(+: total, counts)"):
+                    counts[i % 3] += 1
+                    with omp("task in_reduction(+: total)"):
+                        total += x[i]
+            with omp("taskloop reduction(+: total) grainsize(strict: 7)"):
+                for j in range(len(x)):
+                    total += j
+        return total, counts
+
+    check(f, np.arange(20), types=False)
+
+
+def test_each_threads_locals_get_what_the_team_worked_out(device):
+    @jit
+    def summary(x):
+        counts, last, odd = np.zeros(3), -1, -1
+        with omp("for reduction(+: counts) lastprivate(last) lastprivate(conditional: odd)"):
+            for i in range(len(x)):
+                counts[i % 3] += x[i]
+                last = x[i]
+                if x[i] % 9 == 1:
+                    odd = i
+        return counts[1] + last + odd
+
+    @jit
+    def f(x, out):
+        total, row = 0, np.zeros(2)
+        with omp("target parallel num_threads(4) private(row) map(total)"):
+            found, own = summary(x), 0
+            for i in range(omp_get_thread_num(), len(x), omp_get_num_threads()):
+                own += x[i]
+            with omp("single copyprivate(row)"):
+                row[:] = 5
+                own += 100
+            with omp("atomic"):
+                total += own
+            with omp("for"):
+                for i in range(len(out)):
+                    out[i] = found + row[1]
+        return total
+
+    check(f, np.arange(25), np.zeros(8), types=False)

@@ -8,22 +8,19 @@ from typing import Any
 
 from offramp.api import arrays
 from offramp.api.hosted import host
-from offramp.api.routines import answered_by, built_in
-from offramp.compiler.frontend import conversions, requests
+from offramp.api.routines import answered_by, ask_if_present, built_in
+from offramp.compiler.frontend import conversions
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.registry import implements
-from offramp.compiler.frontend.values import NONE, Value, leaves
+from offramp.compiler.frontend.values import NONE, Value
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.types import BOOL, INT, Array
+from offramp.compiler.ir.types import INT, Array
 from offramp.compiler.ir.values import TRUE, Const, Expr, op, select
 from offramp.core import events
 from offramp.core.errors import DeviceError
-from offramp.core.requests import Apply
 from offramp.core.standards import EVERY_QUEUE, NO_QUEUE, plain_forms
-from offramp.devlib import overlap
 from offramp.runtime import devices
 from offramp.runtime.present import Mapping
-from offramp.runtime.slots import View
 
 acc_device_current, acc_device_none, acc_device_default, acc_device_host = -1, 0, 1, 2
 acc_device_not_host, acc_device_nvidia, acc_device_radeon = 4, 5, 8
@@ -247,15 +244,9 @@ def acc_is_present(array: Any) -> bool:
     return arrays.is_present(array, devices.current())
 
 
-def _has_bytes(low: int, high: int) -> bool:
-    device = devices.current()
-    return device is None or arrays.is_view_present(View.of_bytes(low, high), device)
-
-
 @implements(acc_is_present)
 def _is_present(emit: Emitter, array: Value) -> Value:
-    low, high = leaves(emit.call(overlap.extent, _an_array(emit, array, "acc_is_present")))
-    return requests.ask(emit, Apply(_has_bytes, (low, high)), BOOL)
+    return ask_if_present(emit, _an_array(emit, array, "acc_is_present"))
 
 
 __all__ = [

@@ -1,5 +1,6 @@
 """OpenMP's routines and constants. Plain Python runs as the only thread of the only team, on the host."""
 
+import ctypes
 import functools
 import operator
 import time
@@ -9,15 +10,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from offramp.api.arrays import is_present
+from offramp.api.arrays import is_present, is_view_present
+from offramp.compiler.frontend import conversions, requests
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.registry import Handler, implements
-from offramp.compiler.frontend.values import NONE, Value, from_python
+from offramp.compiler.frontend.values import NONE, Value, from_python, leaves
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.values import Const
-from offramp.core.layouts import MAX_ACTIVE_LEVELS, MAX_THREADS, Binding, Schedule
-from offramp.devlib import bare, locks, routines
+from offramp.compiler.ir.types import BOOL, Array
+from offramp.compiler.ir.values import Const, Expr
+from offramp.core.layouts import MASK_SIZE, MAX_ACTIVE_LEVELS, MAX_THREADS, Binding, Schedule
+from offramp.core.mapping import CURRENT_DEVICE
+from offramp.core.requests import Apply
+from offramp.devlib import bare, locks, overlap, routines
 from offramp.runtime import devices, process
+from offramp.runtime.slots import View
 
 F = TypeVar("F", bound=Callable[..., Any])
 Lock = np.ndarray[Any, np.dtype[np.int64]]
@@ -28,6 +34,7 @@ omp_proc_bind_false, omp_proc_bind_true, omp_proc_bind_primary, omp_proc_bind_cl
 )
 omp_sync_hint_none, omp_sync_hint_uncontended, omp_sync_hint_contended = 0, 1, 2
 omp_sync_hint_nonspeculative, omp_sync_hint_speculative = 4, 8
+omp_proc_bind_master = omp_proc_bind_primary
 omp_initial_device = -1
 omp_default_mem_alloc, omp_large_cap_mem_alloc, omp_const_mem_alloc, omp_high_bw_mem_alloc = range(1, 5)
 omp_low_lat_mem_alloc, omp_cgroup_mem_alloc, omp_pteam_mem_alloc, omp_thread_mem_alloc = range(5, 9)
@@ -104,11 +111,48 @@ omp_get_num_places = _answer("omp_get_num_places", lambda state: state.place_cou
 omp_get_place_num = _answer("omp_get_place_num", lambda state: 0 if state.binding else -1)
 
 
+omp_get_max_teams = _answer("omp_get_max_teams", lambda state: state.num_teams)
+omp_get_teams_thread_limit = _answer("omp_get_teams_thread_limit", lambda state: state.teams_thread_limit)
+
+
+def _processors_of(place_num: int) -> list[int]:
+    state = process.state()
+    if not 0 <= operator.index(place_num) < state.place_count:
+        return []
+    mask = int.from_bytes(ctypes.string_at(state.places + place_num * MASK_SIZE, MASK_SIZE), "little")
+    return [processor for processor in range(8 * MASK_SIZE) if mask >> processor & 1]
+
+
+@_compiled_from(routines)
+def omp_get_place_num_procs(place_num: int) -> int:
+    return len(_processors_of(place_num))
+
+
+@_compiled_from(routines)
+def omp_get_place_proc_ids(place_num: int, ids: Any) -> None:
+    for position, processor in enumerate(_processors_of(place_num)):
+        ids[position] = processor
+
+
+def _positive(number: int, what: str) -> int:
+    if operator.index(number) < 1:
+        raise ValueError(f"{what} must be positive, not {number}")
+    return number
+
+
+@_compiled_from(routines)
+def omp_set_num_teams(num_teams: int) -> None:
+    process.state().num_teams = _positive(num_teams, "the number of teams")
+
+
+@_compiled_from(routines)
+def omp_set_teams_thread_limit(thread_limit: int) -> None:
+    process.state().teams_thread_limit = _positive(thread_limit, "the thread limit")
+
+
 @_compiled_from(routines)
 def omp_set_num_threads(num_threads: int) -> None:
-    if operator.index(num_threads) < 1:
-        raise ValueError(f"the number of threads must be positive, not {num_threads}")
-    process.state().max_threads = min(num_threads, MAX_THREADS)
+    process.state().max_threads = min(_positive(num_threads, "the number of threads"), MAX_THREADS)
 
 
 @_compiled_from(routines)
@@ -173,8 +217,15 @@ def omp_get_default_device() -> int:
 
 
 def omp_set_default_device(device_num: int) -> None:
-    """For this thread, until the enclosing `with device(...)` ends. Compiled code takes a `device` clause instead."""
+    """For this thread, until the enclosing `with device(...)` ends. Compiled code can only name the one in use."""
     devices.chosen.set(devices.numbered(device_num, devices.current()))
+
+
+@answered_by(omp_set_default_device)
+def _set_default_device(emit: Emitter, device_num: Value) -> Value:
+    asked = conversions.integer(emit, device_num, "a device's number")
+    default, host = Const(omp_get_default_device()), Const(omp_get_initial_device())
+    return emit.call(routines.keep_default_device, asked, default, host)
 
 
 def omp_get_device_num() -> int:
@@ -189,6 +240,19 @@ def _device_num(emit: Emitter) -> Value:
 def omp_target_is_present(array: Any, device_num: int | None = None) -> bool:
     current = devices.current()
     return is_present(array, current if device_num is None else devices.numbered(device_num, current))
+
+
+def _has_bytes(low: int, high: int, device_num: int) -> bool:
+    device = devices.numbered(device_num, devices.current())
+    return device is None or is_view_present(View.of_bytes(low, high), device)
+
+
+@implements(omp_target_is_present)
+def ask_if_present(emit: Emitter, array: Value, device_num: Value = NONE) -> Value:
+    if not (isinstance(array, Expr) and isinstance(array.type, Array)):
+        raise emit.error("only an array can be present on a device", "pass the array, or a slice of it")
+    number = Const(CURRENT_DEVICE) if device_num == NONE else conversions.integer(emit, device_num, "a device's number")
+    return requests.ask(emit, Apply(_has_bytes, (*leaves(emit.call(overlap.extent, array)), number)), BOOL)
 
 
 # Locks
@@ -250,6 +314,12 @@ def omp_unset_nest_lock(lock: Lock) -> None:
     lock[:] = lock[1] > 1, lock[1] - 1
 
 
+@_compiled_from(locks)
+def omp_init_lock_with_hint(lock: Lock, hint: int) -> Lock:
+    return omp_init_lock(lock)
+
+
+omp_init_nest_lock_with_hint = omp_init_lock_with_hint
 omp_nest_lock_t, omp_init_nest_lock, omp_destroy_nest_lock = omp_lock_t, omp_init_lock, omp_destroy_lock
 
 # LLVM's extensions, for `ompx_bare` kernels
@@ -300,6 +370,7 @@ __all__ = [
     "omp_get_level",
     "omp_get_max_active_levels",
     "omp_get_max_task_priority",
+    "omp_get_max_teams",
     "omp_get_max_threads",
     "omp_get_nested",
     "omp_get_num_devices",
@@ -308,11 +379,14 @@ __all__ = [
     "omp_get_num_teams",
     "omp_get_num_threads",
     "omp_get_place_num",
+    "omp_get_place_num_procs",
+    "omp_get_place_proc_ids",
     "omp_get_proc_bind",
     "omp_get_schedule",
     "omp_get_supported_active_levels",
     "omp_get_team_num",
     "omp_get_team_size",
+    "omp_get_teams_thread_limit",
     "omp_get_thread_limit",
     "omp_get_thread_num",
     "omp_get_wtick",
@@ -321,7 +395,9 @@ __all__ = [
     "omp_in_final",
     "omp_in_parallel",
     "omp_init_lock",
+    "omp_init_lock_with_hint",
     "omp_init_nest_lock",
+    "omp_init_nest_lock_with_hint",
     "omp_initial_device",
     "omp_is_initial_device",
     "omp_large_cap_mem_alloc",
@@ -330,6 +406,7 @@ __all__ = [
     "omp_nest_lock_t",
     "omp_proc_bind_close",
     "omp_proc_bind_false",
+    "omp_proc_bind_master",
     "omp_proc_bind_primary",
     "omp_proc_bind_spread",
     "omp_proc_bind_true",
@@ -344,8 +421,10 @@ __all__ = [
     "omp_set_max_active_levels",
     "omp_set_nest_lock",
     "omp_set_nested",
+    "omp_set_num_teams",
     "omp_set_num_threads",
     "omp_set_schedule",
+    "omp_set_teams_thread_limit",
     "omp_sync_hint_contended",
     "omp_sync_hint_none",
     "omp_sync_hint_nonspeculative",

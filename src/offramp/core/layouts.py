@@ -79,6 +79,8 @@ class Runtime(Settings):
     nested_threads: Annotated[Pointer[int], MAX_LISTED_LEVELS]  # for each level below the first; 0 inherits
     patience: int  # attempts that an idle worker makes before it sleeps
     may_cancel: bool
+    num_teams: int  # for a `teams` with no such clause, as is the next; 0 leaves it to the device
+    teams_thread_limit: int
     binding: int
     place_count: int
     places: Address  # a CPU mask of MASK_SIZE bytes for each

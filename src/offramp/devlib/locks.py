@@ -113,3 +113,8 @@ def unset_nest_lock(lock: Any) -> None:
     words[1] -= 1
     if words[1] == 0:
         unset_lock(lock)
+
+
+@native(inline=True)
+def init_lock_with_hint(lock: Any, hint: int) -> Any:
+    return init_lock(lock)

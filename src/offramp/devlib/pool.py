@@ -32,6 +32,7 @@ from offramp.devlib import contexts, interrupts, libc
 from offramp.devlib.failures import STACK_MARGIN, STACK_SIZE
 from offramp.devlib.waiting import back_off, lock, unlock
 
+AS_FOR_TEAMS = -1  # the thread limit of a region that stands in for a team
 _CAN_BIND = sys.platform == "linux"
 
 
@@ -41,6 +42,10 @@ def fork(task: Address, data: Address, is_league: bool, count: int, limit: int, 
     parent = context()
     team = stack(Team)
     team.task, team.data, team.parent, team.is_league = task, data, parent, is_league
+    if is_league:
+        count = count or parent.runtime.num_teams
+    if limit == AS_FOR_TEAMS or (is_league and not limit):
+        limit = parent.runtime.teams_thread_limit
     team.thread_limit = min(limit or MAX_THREADS, parent.thread_limit)
     team.binding = (binding or parent.runtime.binding) if parent.runtime.binding else Binding.FALSE
     contexts.reset(team, stack(Queue, QUEUES) if has_tasks else reinterpret(Queue, 0))

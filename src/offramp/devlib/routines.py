@@ -1,8 +1,12 @@
 """The standards' routines, as compiled code runs them."""
 
-from offramp.core.layouts import MAX_ACTIVE_LEVELS, MAX_THREADS, Context, Schedule
-from offramp.core.native import native
-from offramp.core.primitives import arch, context
+from typing import Any
+
+from offramp.core.errors import DeviceError
+from offramp.core.layouts import MASK_SIZE, MAX_ACTIVE_LEVELS, MAX_THREADS, Context, Schedule
+from offramp.core.mapping import HOST
+from offramp.core.native import Pointer, native
+from offramp.core.primitives import arch, context, reinterpret
 from offramp.devlib import contexts, timing
 from offramp.devlib.team import may_cancel
 
@@ -173,6 +177,70 @@ def get_num_places() -> int:
 @native(inline=True)
 def get_place_num() -> int:
     return context().place if get_proc_bind() else -1
+
+
+@native
+def get_place_num_procs(place_num: int) -> int:
+    count = 0
+    for processor in range(8 * MASK_SIZE):
+        count += _is_in_place(processor, place_num)
+    return count
+
+
+@native
+def get_place_proc_ids(place_num: int, ids: Any) -> None:
+    count = 0
+    for processor in range(8 * MASK_SIZE):
+        if _is_in_place(processor, place_num):
+            _require_room(ids, count + 1)
+            ids[count] = processor
+            count += 1
+
+
+@native(inline=True)
+def _is_in_place(processor: int, place_num: int) -> bool:
+    if arch() or not 0 <= place_num < get_num_places():
+        return False
+    mask = reinterpret(Pointer[int], context().runtime.places + place_num * MASK_SIZE)
+    return bool(mask[processor >> 6] >> (processor & 63) & 1)
+
+
+@native(inline=True)
+def _require_room(numbers: Any, count: int) -> None:
+    if len(numbers) < count:
+        raise IndexError(f"an array of {len(numbers)} elements is too short for these numbers")
+
+
+@native(inline=True)
+def get_max_teams() -> int:
+    return context().num_teams if arch() else context().runtime.num_teams
+
+
+@native(inline=True)
+def get_teams_thread_limit() -> int:
+    return context().thread_limit if arch() else context().runtime.teams_thread_limit
+
+
+@native(inline=True)
+def set_num_teams(num_teams: int) -> None:
+    if arch() or num_teams < 1:
+        raise ValueError(f"the number of teams must be positive and set on the host; it is {num_teams}")
+    context().runtime.num_teams = num_teams
+
+
+@native(inline=True)
+def set_teams_thread_limit(thread_limit: int) -> None:
+    if arch() or thread_limit < 1:
+        raise ValueError(f"the thread limit must be positive and set on the host; it is {thread_limit}")
+    context().runtime.teams_thread_limit = thread_limit
+
+
+@native(inline=True)
+def keep_default_device(asked: int, default: int, host: int) -> None:
+    if (host if asked == HOST else asked) != default:
+        raise DeviceError(
+            f"this call runs on device {default}, and cannot change to {asked}: use a 'device' clause, or choose first"
+        )
 
 
 @native(inline=True)

@@ -20,7 +20,7 @@ def block(begin: int, end: int, member: int, members: int) -> tuple[int, int]:
 
 
 @native(inline=True)
-def _numbered_chunk(begin: int, end: int, number: int, size: int) -> tuple[int, int]:
+def numbered_chunk(begin: int, end: int, number: int, size: int) -> tuple[int, int]:
     size = min(size, end - begin)  # so that nothing overflows
     return min(begin + number * size, end), min(begin + (number + 1) * size, end)
 
@@ -33,7 +33,7 @@ def static(begin: int, end: int, among_teams: bool, chunk: int, turn: int, in_or
     if in_order:
         return begin, end if member == 0 and turn == 0 else begin
     if chunk:
-        return _numbered_chunk(begin, end, turn * members + member, chunk)
+        return numbered_chunk(begin, end, turn * members + member, chunk)
     return block(begin, end, member, members) if turn == 0 else (begin, begin)
 
 
@@ -49,7 +49,7 @@ def dynamic(begin: int, end: int, chunk: int, turn: int, in_order: bool) -> tupl
     own = context()
     if own.num_threads == 1 or in_order:
         return static(begin, end, False, 0, turn, in_order)
-    first, last = _numbered_chunk(begin, end, atomic_add(own.team.chunks_taken, 1) - own.chunks, chunk)
+    first, last = numbered_chunk(begin, end, atomic_add(own.team.chunks_taken, 1) - own.chunks, chunk)
     if first == last:
         own.chunks += own.num_threads + (quotient(end - begin - 1, chunk) + 1 if end > begin else 0)
     return first, last
@@ -102,6 +102,8 @@ def strided(among_teams: bool, among_threads: bool, in_order: bool, total: int) 
 
 
 @native(inline=True)
-def task_count(total: int, grain: int, tasks: int) -> int:
+def task_count(total: int, grain: int, tasks: int, is_strict: bool) -> int:
     """How many tasks a `taskloop` makes. `grain` and `tasks` are 0 if not given."""
+    if is_strict:
+        return quotient(total, grain) + (remainder(total, grain) > 0)
     return min(max(quotient(total, grain), 1) if grain else tasks or 4 * context().num_threads, total)

@@ -19,7 +19,7 @@ from offramp.core import events
 from offramp.core.compiling import room_to_compile
 from offramp.core.mapping import Motion
 from offramp.core.targets import MAX_BLOCK_SIZE, Gpu
-from offramp.runtime import devices, shapes, slots
+from offramp.runtime import devices, process, shapes, slots
 from offramp.runtime.accelerator import Accelerator
 from offramp.runtime.handlers import Handlers
 from offramp.runtime.kernel_runs import KernelRun, Loaded
@@ -28,6 +28,8 @@ from offramp.runtime.slots import View
 
 _MAX_PLANS = 1024
 _MAX_REPEATS = 64  # of a stretch, which searches them one by one
+
+_Key = tuple[Launch, bytes, int, int]  # with its operands other than scalars, and the settings for `teams`
 
 
 class _Plan(NamedTuple):
@@ -55,7 +57,7 @@ class Launcher:
         self._with_windows: dict[Kernel, Kernel] = {}
         self._modules: dict[tuple[Kernel, Tuning, Gpu], pipeline.KernelModule] = {}
         self._loaded: dict[tuple[Kernel, Tuning, Accelerator], Loaded] = {}
-        self._plans: dict[tuple[Launch, bytes], _Plan] = {}
+        self._plans: dict[_Key, _Plan] = {}
 
     def prepare(self, launch: Launch) -> None:
         """Takes a kernel as far as any `CompileError`."""
@@ -97,7 +99,8 @@ class Launcher:
         """The operands are the `size` bytes at `address`, where the results go too."""
         operands = ctypes.string_at(address, size)
         scalars_start, scalars_end = request.scalar_bytes
-        key = request, operands[scalars_end:]
+        settings = process.state()
+        key = request, operands[scalars_end:], settings.num_teams, settings.teams_thread_limit
         plan = self._plans.get(key)
         is_held = False
         if plan:
@@ -122,15 +125,16 @@ class Launcher:
                 else:
                     plan.device.present.exit(plan.mappings, failed)
 
-    def _enter(self, key: tuple[Launch, bytes]) -> _Plan | None:
+    def _enter(self, key: _Key) -> _Plan | None:
         """Makes the arrays present, and plans the launch; unless the device is the host."""
-        request, words = key
+        request, words, *settings = key
         operands = slots.group(memoryview(words).cast("q"), request.types)
         device, mappings = self._begin(request.motions, operands)
         if device is None:
             return None
         which, teams, threads, iterations, x, y, z, *arrays = operands
         kernel, work = request.kernels[which], shapes.Work(teams, threads, iterations, (x, y, z))
+        work = shapes.within_settings(kernel, work, *settings)
         mappings = _without_needless_copies(mappings, shapes.overwritten(kernel, work, arrays))
         with device.lock:
             device.present.enter(mappings)

@@ -57,6 +57,8 @@ def read_into(state: Any) -> object:
     for level, count in enumerate(threads[1:][:MAX_LISTED_LEVELS]):
         state.nested_threads[level] = count
     state.thread_limit = min([*numbers("OMP_THREAD_LIMIT", 1), MAX_THREADS])
+    state.num_teams = min(numbers("OMP_NUM_TEAMS", 1), default=0)
+    state.teams_thread_limit = min(numbers("OMP_TEAMS_THREAD_LIMIT", 1), default=0)
     is_nested = choice("OMP_NESTED", _TRUTH, len(threads) > 1)
     state.max_active_levels = min(numbers("OMP_MAX_ACTIVE_LEVELS", 0) or [MAX_ACTIVE_LEVELS if is_nested else 1])
     state.is_dynamic = choice("OMP_DYNAMIC", _TRUTH, False)

@@ -35,6 +35,14 @@ class Work(NamedTuple):
     threads: int
     iterations: int
     counts: Triple
+    is_bounded: bool = False  # by the settings for `teams`
+
+
+def within_settings(kernel: Kernel, work: Work, teams: int, thread_limit: int) -> Work:
+    """The settings stand in for the clauses that a `teams` lacks. One that is not set is 0."""
+    threads = min(work.threads, thread_limit) if kernel.takes_limit and thread_limit else work.threads
+    bounded = work._replace(teams=work.teams or teams, threads=threads)
+    return bounded._replace(is_bounded=bounded != work)
 
 
 def tune(device: Accelerator, kernel: Kernel, work: Work, arrays: Sequence[View]) -> Tuning:
@@ -45,7 +53,7 @@ def tune(device: Accelerator, kernel: Kernel, work: Work, arrays: Sequence[View]
     if not (loop := kernel.loop):
         return tuning
     tallies = _tallies([_bytes_of(arrays[at]) for at in loop.tallies]) if tuning.are_apart else ()
-    is_tiled = loop.may_tile and tuning.is_narrow and all(work.counts) and not any(tallies)
+    is_tiled = loop.may_tile and not work.is_bounded and tuning.is_narrow and all(work.counts) and not any(tallies)
     tuning = tuning._replace(tallies=tallies, is_tiled=is_tiled and _fits(_tiles(device, loop, work, False)))
     jam = loop.jam
     if not jam or work.iterations * _WIDE_OCCUPANCY < jam.width * device.resident_threads:

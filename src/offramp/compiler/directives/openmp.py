@@ -21,7 +21,7 @@ _WORKSHARING = "for loop simd sections section single task taskloop teams distri
 _CONSTRUCTS = {
     "target": ConstructRow(
         BLOCK,
-        f"map defaultmap thread_limit {_MOVE} {_PRIVATE}",
+        f"map defaultmap thread_limit uses_allocators {_MOVE} {_PRIVATE}",
         combines_with="teams parallel simd",
         never_inside="simd",
     ),
@@ -93,7 +93,7 @@ _CONSTRUCTS = {
         is_conditional=True,
     ),
     "taskgroup": ConstructRow(BLOCK, "task_reduction allocate"),
-    "taskwait": ConstructRow(ALONE, "depend"),
+    "taskwait": ConstructRow(ALONE, "depend nowait"),
     "taskyield": ConstructRow(ALONE),
     "declare reduction": ConstructRow(
         ALONE,
@@ -115,8 +115,8 @@ def _variables(name: str) -> tuple[str, ClauseRow]:
     return name, ClauseRow(Takes.VARIABLES, f"{name}(x, y)")
 
 
-def _expression(name: str, example: str) -> tuple[str, ClauseRow]:
-    return name, ClauseRow(Takes.EXPRESSION, f"{name}({example})")
+def _expression(name: str, example: str, modifiers: str = "") -> tuple[str, ClauseRow]:
+    return name, ClauseRow(Takes.EXPRESSION, f"{name}({example})", modifiers=modifiers)
 
 
 def _reduction(name: str, note: str = "", flags: str = "") -> tuple[str, ClauseRow]:
@@ -125,37 +125,42 @@ def _reduction(name: str, note: str = "", flags: str = "") -> tuple[str, ClauseR
 
 _CLAUSES = dict(
     [
-        *map(_variables, ("private", "firstprivate", "lastprivate", "shared", "copyprivate", "inclusive", "exclusive")),
+        *map(_variables, ("private", "firstprivate", "shared", "copyprivate", "inclusive", "exclusive")),
         *map(_flag, ("nowait", "nogroup", "read", "write", "update", "capture", "compare", *_ORDERS.split())),
         *(_flag(name, "For `cancel`.") for name in ("parallel", "for", "sections", "taskgroup")),
         *(_flag(name, is_hint=True) for name in ("untied", "mergeable", "weak", "threads", "simd")),
         _flag("ordered", "With no number: doacross loops are refused."),
         _expression("collapse", "2"),
-        _expression("num_teams", "64"),
         _expression("num_threads", "4"),
         _expression("thread_limit", "128"),
-        _expression("device", "0"),
+        _expression("device", "0", "device_num"),
         _expression("filter", "1"),
         _expression("safelen", "8"),
         _expression("simdlen", "8"),
         _expression("final", "depth > 10"),
         _expression("priority", "1"),
-        _expression("grainsize", "100"),
-        _expression("num_tasks", "8"),
+        _expression("grainsize", "100", "strict"),
+        _expression("num_tasks", "8", "strict"),
         _expression("initializer", "1.0"),
-        _reduction("reduction", "The operator may be a `@jit` function.", flags="inscan default"),
+        _reduction("reduction", "The operator may be a `@jit` function.", flags="inscan default task"),
         _reduction("task_reduction"),
         _reduction("in_reduction"),
     ]
 ) | {
     "if": ClauseRow(Takes.EXPRESSION, "if(n > 1000)", modifiers="?"),
     "default": ClauseRow(Takes.KEYWORD, "default(none)", keywords="shared none private firstprivate"),
-    "linear": ClauseRow(Takes.VARIABLES, "linear(j: 2)", has_suffix=True),
+    "lastprivate": ClauseRow(
+        Takes.VARIABLES, "lastprivate(x, y)", "`conditional` needs a static schedule with no chunk.", "conditional"
+    ),
+    "linear": ClauseRow(Takes.VARIABLES, "linear(j: 2)", "Or `linear(j: val, step(2))`.", has_suffix=True),
+    "num_teams": ClauseRow(
+        Takes.EXPRESSION, "num_teams(64)", "`num_teams(4: 64)` gives the upper bound.", has_suffix=True
+    ),
     "schedule": ClauseRow(
         Takes.KEYWORD,
         "schedule(dynamic, 16)",
         "Every schedule is monotonic.",
-        modifiers="monotonic nonmonotonic simd",
+        flags="monotonic nonmonotonic simd",
         keywords="static dynamic guided auto runtime",
     ),
     "dist_schedule": ClauseRow(Takes.KEYWORD, "dist_schedule(static, 64)", keywords="static"),
@@ -167,7 +172,11 @@ _CLAUSES = dict(
         keywords="primary master close spread",
     ),
     "depend": ClauseRow(
-        Takes.SECTIONS, "depend(inout: a[i])", modifiers="in out inout mutexinoutset inoutset", needs_modifier=True
+        Takes.SECTIONS,
+        "depend(inout: a[i])",
+        "The item may be `omp_all_memory`. In place of `iterator`, give a slice.",
+        "in out inout mutexinoutset inoutset",
+        needs_modifier=True,
     ),
     "map": ClauseRow(
         Takes.SECTIONS, "map(tofrom: a, b[:n])", "", "to from tofrom alloc release delete", "always present close"
@@ -178,7 +187,7 @@ _CLAUSES = dict(
         Takes.KEYWORD,
         "defaultmap(tofrom: scalar)",
         modifiers="alloc to from tofrom firstprivate none default present",
-        keywords="scalar aggregate alloc to from tofrom firstprivate none default present",
+        keywords="scalar aggregate pointer all alloc to from tofrom firstprivate none default present",
     ),
     "allocate": ClauseRow(
         Takes.VARIABLES,
@@ -186,6 +195,13 @@ _CLAUSES = dict(
         "On a GPU, `low_lat`, `cgroup`, `pteam` and `thread` try the team's heap first, as no clause does. "
         "The rest use the global heap.",
         " ".join(ALLOCATORS),
+    ),
+    "uses_allocators": ClauseRow(
+        Takes.KEYWORDS,
+        "uses_allocators(omp_low_lat_mem_alloc)",
+        "The standard allocators are always there.",
+        keywords=" ".join(ALLOCATORS),
+        is_hint=True,
     ),
     "order": ClauseRow(
         Takes.KEYWORD, "order(concurrent)", "", "reproducible unconstrained", keywords="concurrent", is_hint=True
@@ -218,7 +234,6 @@ _REFUSED_CONSTRUCTS = {
 _REFUSED_CLAUSES = {
     "is_device_ptr, has_device_addr, use_device_ptr, use_device_addr": _NO_POINTERS,
     "copyin": "there is no threadprivate: use firstprivate",
-    "uses_allocators": "drop it: the standard allocators are always there",
     "doacross": "loop over the wavefronts, or use tasks with depend",
     "detach": "there are no events: finish the work inside the task",
     "enter, link, indirect, device_type": "drop it: every @jit function can run on a device, called in any way",

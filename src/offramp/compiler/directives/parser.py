@@ -135,7 +135,15 @@ def _read_clause(row: ClauseRow, constructs: tuple[str, ...], name: str, text: s
             _require_one_of(name, word, row.keywords)
         return Clause(name, flags=frozenset(keywords))
     head, rest = _split_at_colon(text)
+    if head.lstrip().startswith("iterator("):
+        raise DirectiveError("'iterator' is not supported", "iterator", "give a slice, as in a[0:n]")
+    if name == "allocate":
+        head = re.sub(r"^\s*allocator\s*\((.*)\)\s*$", r"\1", head)
     if rest is not None and row.has_suffix:
+        if name == "num_teams":  # the upper bound is the count
+            head, rest = rest, head
+        elif name == "linear":
+            rest = re.sub(r"^\s*val\s*,|,\s*val\s*$|\bstep(?=\s*\()", "", "1" if rest.strip() == "val" else rest)
         return Clause(
             name, _arguments(name, row, head), suffix=_arguments(name, row._replace(takes=Takes.EXPRESSION), rest)[0]
         )

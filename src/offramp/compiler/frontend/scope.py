@@ -55,6 +55,7 @@ class Scope:
         self.unrolled_turns = 1  # how many copies of the present statement the loops round it make
         self.enclosing: tuple[str, ...] = ()  # constructs, outermost first
         self.reductions: dict[str, str] = {}  # the operator of each name that stands for this thread's partial result
+        self.task_totals: dict[str, Value] = {}  # what `in_reduction` adds to, where the name is a partial result
         self.mapped: frozenset[str] = frozenset()  # names in the clauses of enclosing data regions
         self.team_shared: Names = frozenset()  # assigned names that the threads of this parallel region share
         self.named_private: Names = frozenset()  # names that a clause has made private

@@ -54,11 +54,11 @@ def independence(loop: ir.For, trace: Trace, liveness: Liveness) -> Independence
             accumulators[variable] = reduction
     found = accesses(trace)
     updates = scattered_updates(loop, found, trace)
-    pairs = conflicting(distinct(found))
+    in_turn = [{access.statement for access in update} for update in updates]
     pairs = (
-        pair
-        for pair in pairs
-        if not any(store.is_same_element(pair[0]) and store.is_same_element(pair[1]) for _, store in updates)
+        (write, other)
+        for write, other in conflicting(distinct(found))
+        if not any({write.statement, other.statement} <= statements for statements in in_turn)
     )
     verdict = (_claimed if loop.independent != FALSE else _proved)(loop, pairs, trace)
     if isinstance(verdict, str):

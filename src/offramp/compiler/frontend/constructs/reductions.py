@@ -20,12 +20,13 @@ from offramp.compiler.frontend.source import statements_in
 from offramp.compiler.frontend.values import Static, Value, describe, leaves, map_leaves, type_of, variables_in
 from offramp.compiler.frontend.variables import Binding
 from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import OPERATORS, combine, identity
 from offramp.compiler.ir.types import Array, Scalar
-from offramp.compiler.ir.values import FALSE, Expr, Var, constant, select
+from offramp.compiler.ir.values import FALSE, Const, Expr, Var, constant, select
 from offramp.core.errors import CompileError
 from offramp.core.standards import omp
-from offramp.devlib import arrays
+from offramp.devlib import arrays, routines
 
 
 class Partial(NamedTuple):
@@ -88,13 +89,30 @@ def partial_results(construct: Construct, sharing: Sharing, outer: dict[str, str
     """Inside, each reduced name stands for a partial result. So do those in `outer`, with their operators."""
     scope = construct.scope
     totals = {name: scope.read(name) for name in sharing.reduced}
+    # A task may outlive the partial result of what made it, so it adds to the total itself, if the team has one.
+    joined = construct.directive.variables("in_reduction")
+    totals |= {name: total for name, total in scope.task_totals.items() if name in joined}
     built_in = {name: how for name, how in sharing.reduced.items() if how in OPERATORS}
     reductions = {name: how for name, how in outer.items() if name not in totals} | built_in
     with (
         environment.hidden(scope, totals, keep_pins=True),
-        scope.changed(reductions=reductions, team_shared=scope.team_shared - set(totals)),
+        scope.changed(
+            reductions=reductions,
+            task_totals=_totals_for_tasks(construct, totals),
+            team_shared=scope.team_shared - set(totals),
+            named_private=scope.named_private.union(totals),
+        ),
     ):
         yield [_start(construct, name, sharing.reduced[name], total) for name, total in totals.items()]
+
+
+def _totals_for_tasks(construct: Construct, totals: dict[str, Value]) -> dict[str, Value]:
+    """Those that all of one team's threads, and no others, can reach."""
+    scope, directive = construct.scope, construct.directive
+    if directive.has("teams", "parallel"):
+        return {} if directive.has("teams") else totals
+    is_task = directive.has("task", "taskloop")
+    return scope.task_totals | {name: total for name, total in totals.items() if is_task or name in scope.team_shared}
 
 
 def check_operator(emit: Emitter, name: str, operator: str, total: Value) -> None:
@@ -154,14 +172,32 @@ def finish(construct: Construct, partials: list[Partial], levels: ir.Level) -> N
     scope, emit = construct.scope, construct.emit
     for partial in (part for whole in partials for part in _independent_parts(whole)):
         is_private = not construct.directive.has("teams", "parallel") and partial.name not in scope.team_shared
+        if (
+            is_private
+            and scope.reductions.get(partial.name) == partial.operator
+            and not construct.holds_array(partial.name)
+        ):
+            fold(construct, partial)  # into the thread's part of an enclosing reduction
+            continue
         if levels and is_private and variables_in(partial.total) and not construct.holds_array(partial.name):
             _finish_into_copies(construct, partial)
+            continue
+        if levels and is_private and isinstance(partial.total, Expr) and _may_be_own_array(construct, partial.name):
+            with synchronization.first_threads_array(emit, partial.total) as total, synchronization.in_turn(emit):
+                fold(construct, partial, total)
             continue
         with emit.into([]) as body:
             fold(construct, partial)
         is_compound = isinstance(partial.value, Expr) and partial.value.type.is_compound
         operator = partial.operator if partial.operator in OPERATORS and not is_compound else ""
         emit.emit(*([ir.Reduce(levels, operator, next(leaves(partial.value)), body)] if levels else body))
+
+
+def _may_be_own_array(construct: Construct, name: str) -> bool:
+    """As one is that a function makes, if every thread calls that function."""
+    scope = construct.scope
+    is_orphaned = "parallel" not in scope.enclosing and name not in scope.reductions
+    return is_orphaned and construct.holds_array(name) and name in scope.rebound_names(scope.tree)
 
 
 def _independent_parts(partial: Partial) -> list[Partial]:
@@ -182,6 +218,33 @@ def _finish_into_copies(construct: Construct, partial: Partial) -> None:
         emit.load_slots(slots, totals)
         fold(construct, partial)
         emit.store_slots(slots, totals)
+
+
+def reset_once(emit: Emitter, body: ir.Body, shared: tuple[Var, ...]) -> ir.Body:
+    """Where all threads set a shared total to a constant and go on to reduce into it, one sets it while all wait."""
+    result: ir.Body = []
+    for position, statement in enumerate(body):
+        match statement:
+            case ir.Assign(target, Const()) if target in shared and _reduces_into(body[position + 1 :], target):
+                with emit.into(result):
+                    emit.emit(ir.Barrier())
+                    with emit.when(emit.compute(routines.get_thread_num).equals(0)):
+                        emit.emit(ir.Exclusive(ir.Exclusion.ALREADY, [statement]))
+                    emit.emit(ir.Barrier())
+            case ir.For() | ir.Loop() | ir.Block() | ir.If():
+                result.append(walk.map_bodies(statement, lambda inner: reset_once(emit, inner, shared)))
+            case _:
+                result.append(statement)
+    return result
+
+
+def _reduces_into(body: ir.Body, total: Var) -> bool:
+    return any(
+        total in walk.assigned(part.body)
+        if isinstance(part, ir.Reduce)
+        else not isinstance(part, ir.Region) and any(_reduces_into(inner, total) for inner in walk.bodies(part))
+        for part in body
+    )
 
 
 # The user's own operators

@@ -9,10 +9,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 
 from offramp.compiler.directives.table import Governs
+from offramp.compiler.frontend import expressions
 from offramp.compiler.frontend.constructs import environment, mapping, reductions, synchronization, tasking
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.constructs.environment import Places, variables_of
-from offramp.compiler.frontend.constructs.sharing import classify, default_maps, taken_by_task
+from offramp.compiler.frontend.constructs.sharing import (
+    classify,
+    default_maps,
+    names_read_first,
+    reduced_by_tasks,
+    taken_by_task,
+)
 from offramp.compiler.frontend.constructs.worksharing import LoopNest, levels_of
 from offramp.compiler.frontend.sequences import Sequence
 from offramp.compiler.frontend.values import leaves
@@ -22,7 +29,7 @@ from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import trip_count
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import BOOL, INT, Array
-from offramp.compiler.ir.values import ONE, ZERO, Expr, Var, select
+from offramp.compiler.ir.values import ONE, ZERO, Const, Expr, Var, select
 from offramp.core import layouts
 from offramp.devlib import bare, schedules, team
 
@@ -41,6 +48,7 @@ class RegionLowering:
         self.forks = levels_of(construct, _FORKS)
         self.nest = LoopNest(construct) if self.directive.governs is Governs.LOOP else None
         self.sharing = classify(construct, self.nest.counter_names if self.nest else frozenset())
+        self._feeds_tasks = not reduced_by_tasks(self.scope, construct.node).isdisjoint(self.sharing.reduced)
         self.bare_shape: tuple[Expr, ...] = ()
         self.firsts: dict[str, Binding] = {}
 
@@ -146,6 +154,9 @@ class RegionLowering:
     def _count(self, clause: str, construct: str) -> Expr | None:
         """A number of teams or threads. 0 leaves it to the runtime."""
         count, condition = self.construct.positive(clause), self.construct.condition(construct)
+        for lower in (found.suffix for found in self.directive.named(clause) if found.suffix):
+            least = self.construct.as_positive(clause, expressions.lower(self.scope, lower))
+            self.emit.require(least <= (count or ZERO), ValueError, f"{clause} has a lower bound above its upper one")
         return count if condition is None else self.emit.once(select(condition, count or ZERO, 1))
 
     def _sizes(self, clause: str) -> tuple[Expr, ...]:
@@ -167,9 +178,12 @@ class RegionLowering:
             ranges, task, number = self.nest.ranges(), tasking.new_task(construct, shared), Var(INT)
             sizes = (construct.positive(clause) or ZERO for clause in ("grainsize", "num_tasks"))
             total = emit.once(trip_count(ranges[0].start, ranges[0].stop))
-            count = emit.compute(schedules.task_count, total, *sizes)
+            grain, tasks = sizes
+            is_strict = any(clause.modifier for clause in self.directive.named("grainsize"))
+            count = emit.compute(schedules.task_count, total, grain, tasks, Const(is_strict))
             with emit.into([]) as turn, self._inside(task):
-                begin, end = leaves(emit.call(schedules.block, ranges[0].start, ranges[0].start + total, number, count))
+                divide, size = (schedules.numbered_chunk, grain) if is_strict else (schedules.block, count)
+                begin, end = leaves(emit.call(divide, ranges[0].start, ranges[0].start + total, number, size))
                 self._lower_inside(places, ranges, (begin, end))
             emit.emit(ir.For(number, ZERO, count, turn))
 
@@ -179,19 +193,26 @@ class RegionLowering:
         construct, directive, scope, sharing = self.construct, self.directive, self.scope, self.sharing
         is_task = directive.has("task", "taskloop")
         explicit = self._explicit() - self._own_arrays()
+        replaced = scope.rebound_names(construct.node) - names_read_first(construct)
         entry = {name: scope.variables.state.get(name) for name in self.firsts}
         scope.variables.state |= self.firsts
         if self.bare_shape:
             self.emit.call(bare.begin, *self.bare_shape)
         with (
             construct.entered(),
-            environment.private_copies(scope, sharing, scope.rebound_names(construct.node), explicit),
+            environment.private_copies(scope, sharing, replaced, explicit),
         ):
             outer = {} if self.forks or is_task else scope.reductions
             with reductions.partial_results(construct, sharing, outer) as partials, self._cancellable():
-                lower = functools.partial(self._lower_work, places, partials, ranges, part)
-                own = (sharing.private | sharing.copied) - sharing.last
+
+                def lower() -> None:
+                    with tasking.group(construct) if self._feeds_tasks and not is_task else nullcontext():
+                        self._lower_work(places, partials, ranges, part)
+
+                own = (sharing.private | sharing.copied).union(sharing.reduced) - sharing.last
                 environment.sharing_with_tasks(scope, construct.node, own, lower)
+            if not is_task and directive.has("parallel", "for", "sections", "scope") and self._feeds_tasks:
+                self.emit.emit(ir.Barrier())  # other threads' tasks may still be adding to the totals
             if is_task and partials:
                 with construct.exclusive(ir.Exclusion.CRITICAL, "reductions of tasks"):
                     reductions.finish(construct, partials, Level(0))
@@ -232,7 +253,10 @@ class RegionLowering:
             with construct.only_if(synchronization.is_chosen(construct)), construct.exclusive():
                 construct.lower_body()
         else:
-            construct.lower_body()
+            with self.emit.into([]) as body:
+                construct.lower_body()
+            shared = variables_of(places.values()) if self.directive.has("parallel") else ()
+            self.emit.emit(*(reductions.reset_once(self.emit, body, shared) if shared else body))
 
 
 def lower_region(construct: Construct) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from offramp.compiler.directives.directive import Clause, Directive
+from offramp.compiler.directives.table import Governs
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.liveness import NameLiveness, Names, assigned_names, read_names
 from offramp.compiler.frontend.scope import Scope
@@ -14,6 +15,7 @@ from offramp.core.errors import CompileError, Span, did_you_mean
 from offramp.core.standards import omp
 
 MOVES = ("target enter data", "target exit data", "target update")
+ALL_MEMORY = "omp_all_memory"  # what a task may depend on in place of a variable
 _OWN_SCOPE = ("target", "teams", "parallel", "task", "taskloop")  # these decide about names that no clause lists
 
 
@@ -41,7 +43,9 @@ def classify(construct: Construct, counters: Names = frozenset()) -> Sharing:
     copied = set(directive.variables("firstprivate"))
     read_first = names_read_first(construct)
     _apply_defaults(construct, read_first, private, copied)
-    open_names = scope.rebound_names(*construct.statements).difference(private, copied, reduced)
+    rebound = scope.rebound_names(*construct.statements)
+    private |= iteration_names(scope, rebound & read_first)
+    open_names = rebound.intersection(_assigned_in_place(scope, node)).difference(private, copied, reduced)
     named_shared = directive.variables("shared")
     if directive.has("teams", "parallel", "taskloop"):
         serial_counters = loop_counters(node).intersection(open_names).difference(named_shared)
@@ -65,10 +69,46 @@ def names_read_first(construct: Construct) -> Names:
     return NameLiveness(construct.statements, construct.scope.directives).at_start
 
 
+def _assigned_in_place(scope: Scope, node: ast.AST) -> Iterator[str]:
+    """The names that are assigned under a node, other than where an inner directive asks for a copy of them."""
+    for child in ast.iter_child_nodes(node):
+        directive = scope.directives.get(child) if isinstance(child, ast.stmt) else None
+        if isinstance(child, ast.Name) and isinstance(child.ctx, ast.Store):
+            yield child.id
+        names = set(_assigned_in_place(scope, child))
+        if directive and directive.standard == omp:
+            names -= directive.variables("firstprivate").keys() - directive.variables("lastprivate").keys()
+        yield from names
+
+
+def iteration_names(scope: Scope, names: Names) -> Names:
+    """Those that exist only in parallel loops, each of which sets them on some path before it reads them.
+
+    Such a name starts each iteration unset, so reading it on any other path is an error, as in plain Python.
+    """
+    parameters = {part.arg for part in ast.walk(scope.tree.args) if isinstance(part, ast.arg)}
+    names = names.difference(parameters, *(directive.listed for directive in scope.directives.values()))
+    return frozenset(name for name in names if _is_only_in_loops(scope, name))
+
+
+def _is_only_in_loops(scope: Scope, name: str) -> bool:
+    left = mentions(name, scope.tree)
+    for node, directive in scope.directives.items():
+        if directive.standard != omp or directive.governs is not Governs.LOOP:
+            continue
+        own = sorted(mentions(name, node) & left, key=lambda part: (part.lineno, part.col_offset))
+        inner = [part for part, _ in directives_in(scope, node) if part is not node]
+        if own and not assigned_names(*inner) & {name}:
+            updates = {part.target for part in ast.walk(node) if isinstance(part, ast.AugAssign)}
+            if isinstance(own[0].ctx, ast.Store) and own[0] not in updates and isinstance(own[-1].ctx, ast.Load):
+                left.difference_update(own)
+    return not left
+
+
 def check_names(construct: Construct) -> None:
     scope = construct.scope
     for name in construct.directive.listed:
-        if (
+        if name != ALL_MEMORY and (
             name not in {*scope.local_names, *scope.function.__code__.co_freevars}
             and name not in scope.function.__globals__
         ):
@@ -80,7 +120,7 @@ def default_maps(directive: Directive) -> dict[str, str]:
     """What `defaultmap` says of a "scalar" and of an "aggregate"."""
     found: dict[str, str] = {}
     for clause in directive.named("defaultmap"):
-        categories = [clause.keyword] if clause.modifier else ["scalar", "aggregate"]
+        categories = [clause.keyword] if clause.modifier and clause.keyword != "all" else ["scalar", "aggregate"]
         found |= dict.fromkeys(categories, clause.modifier or clause.keyword)
     return found
 
@@ -121,6 +161,23 @@ def shared_with_tasks(scope: Scope, node: ast.AST) -> Names:
     """The names that any task under a node shares."""
     tasks = directives_in(scope, node)
     return frozenset().union(*(shared_by_task(scope, *task) for task in tasks if makes_task(task[1])))
+
+
+def running_totals(scope: Scope, node: ast.AST) -> Iterator[str]:
+    """The names that threads each update for themselves, outside `single` and with no reduction to even them out."""
+    for child in ast.iter_child_nodes(node):
+        directive = scope.directives.get(child) if isinstance(child, ast.stmt) else None
+        if isinstance(child, ast.AugAssign | ast.Assign):
+            assigned = assigned_names(child)
+            yield from assigned if isinstance(child, ast.AugAssign) else assigned & read_names(child)
+        elif not (directive and directive.has("single")):
+            yield from set(running_totals(scope, child)).difference(directive.listed if directive else ())
+
+
+def reduced_by_tasks(scope: Scope, node: ast.stmt) -> Names:
+    """The names that tasks inside a construct take part in reducing."""
+    inner = (directive for part, directive in directives_in(scope, node) if part is not node)
+    return frozenset(name for directive in inner for name in directive.variables("in_reduction"))
 
 
 def taken_by_task(construct: Construct, sharing: Sharing) -> Names:
@@ -178,6 +235,9 @@ def loop_counters(node: ast.stmt) -> Names:
 
 
 def _reduced_by_same_threads(scope: Scope, node: ast.AST) -> Iterator[str]:
+    outer = scope.directives.get(node) if isinstance(node, ast.stmt) else None
+    if outer and outer.standard == omp and outer.has("distribute", "for", "loop", "simd", "taskloop"):
+        return  # what is in an iteration is one thread's, unless it starts more
     for child in ast.iter_child_nodes(node):
         directive = scope.directives.get(child) if isinstance(child, ast.stmt) else None
         if isinstance(child, ast.stmt) and not (directive and directive.has("teams", "parallel")):

@@ -10,7 +10,7 @@ import numpy as np
 from offramp.compiler.frontend import creation
 from offramp.compiler.frontend.constructs import environment
 from offramp.compiler.frontend.constructs.construct import Construct
-from offramp.compiler.frontend.constructs.sharing import classify
+from offramp.compiler.frontend.constructs.sharing import classify, names_read_first, running_totals
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy.table import element_type
 from offramp.compiler.frontend.values import NONE, Value
@@ -20,7 +20,8 @@ from offramp.compiler.ir.build import remainder, slot_count
 from offramp.compiler.ir.types import FLOAT64, INT, POINTER, Array, Pointer
 from offramp.compiler.ir.values import FALSE, NULL, TRUE, ZERO, Const, Expr, Var, op
 from offramp.core.native import Address
-from offramp.devlib import routines, tasks, team
+from offramp.devlib import overlap, routines, tasks, team
+from offramp.devlib.numpy import copies
 
 MAX_SHARED_BYTES = 48 << 10  # what every GPU has for a block
 _CANCELLED = {
@@ -46,6 +47,20 @@ def common_slots(emit: Emitter, variables: Sequence[Var]) -> Iterator[Expr]:
     emit.emit(*([ir.Barrier()] if len(emit.body) > mark else []))
     emit.load_slots(slots, variables)
     emit.emit(ir.Barrier())  # thread 0's slots and arrays must last until all have read them
+
+
+@contextmanager
+def first_threads_array(emit: Emitter, own: Expr) -> Iterator[Expr]:
+    """Thread 0's array, for any thread to use inside. Then those that have another take its elements."""
+    first = emit.variable(own)
+    with common_slots(emit, [first]):
+        pass
+    yield first
+    emit.emit(ir.Barrier())
+    if own.array.writable:
+        with emit.when(~emit.compute(overlap.may_share, own, first)):
+            emit.call(copies.copy_rows, own, first)
+    emit.emit(ir.Barrier())
 
 
 def team_array(emit: Emitter, shape: Value, dtype: Value = NONE) -> Expr:
@@ -99,6 +114,7 @@ def lower_single(construct: Construct) -> None:
         )
     assigned = scope.rebound_names(node) & scope.liveness.after[node] - sharing.private - sharing.copied
     # What `single` sets is for the whole team, even where each thread has the variable, as in a called function.
+    assigned -= names_read_first(construct).intersection(running_totals(scope, scope.tree))
     implied = () if construct.has_clause("nowait") else assigned - scope.team_shared - scope.named_private
     with (
         construct.only_if(is_chosen(construct)),
@@ -109,9 +125,10 @@ def lower_single(construct: Construct) -> None:
         environment.sharing_with_tasks(scope, node, sharing.private | sharing.copied, construct.lower_body)
     bindings = [scope.variables.state.get(name) for name in sorted({*named, *implied})]
     copied = environment.variables_of(binding for binding in bindings if isinstance(binding, Binding))
-    arrays_in_place = [name for name in named if name not in scope.rebound_names(node) and construct.holds_array(name)]
-    if arrays_in_place:
-        raise construct.error(arrays_in_place[0], "'copyprivate' cannot copy an array's elements", "share the array")
+    for name in sorted(named.keys() - scope.rebound_names(node)):
+        for array in (leaf for leaf in construct.leaves(name) if isinstance(leaf.type, Array)):
+            with first_threads_array(construct.emit, array):
+                pass
     if copied:
         with common_slots(construct.emit, copied):
             pass
@@ -122,6 +139,8 @@ def lower_single(construct: Construct) -> None:
 def lower_sections(construct: Construct, places: environment.Places, last: frozenset[str]) -> None:
     """Thread k of n runs sections k, k + n and so on."""
     scope, emit = construct.scope, construct.emit
+    if "conditional" in construct.directive.variables("lastprivate").values():
+        raise construct.error("conditional", "'conditional' needs a 'for' or 'simd'", "assign it under 'critical'")
     marks = [
         at
         for at, part in enumerate(construct.statements)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from offramp.compiler.directives.directive import variable_of
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.constructs.mapping import view_of
+from offramp.compiler.frontend.constructs.sharing import ALL_MEMORY
 from offramp.compiler.frontend.values import leaves
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import BOOL, Array
@@ -31,6 +32,9 @@ def _dependences(construct: Construct) -> Iterator[Expr]:
     for clause in construct.directive.named("depend"):
         writes = Const(int(clause.modifier != "in"))
         for item in clause.arguments:
+            if variable_of(item) == ALL_MEMORY:
+                yield from (Const(-(2**62)), Const(2**62), Const(1))
+                continue
             views = [leaf for leaf in construct.leaves(variable_of(item)) if isinstance(leaf.type, Array)]
             for view in views if isinstance(item, ast.Name) else [view_of(construct, item)]:
                 yield from (*leaves(construct.emit.call(overlap.storage, view)), writes)
@@ -62,11 +66,18 @@ def group(construct: Construct) -> Iterator[None]:
 
 
 def lower_taskgroup(construct: Construct) -> None:
-    with group(construct), construct.entered():
+    own = construct.directive.variables("task_reduction")
+    task_totals = {name: total for name, total in construct.scope.task_totals.items() if name not in own}
+    with group(construct), construct.entered(), construct.scope.changed(task_totals=task_totals):
         construct.lower_body()
 
 
 def lower_taskwait(construct: Construct) -> None:
+    if construct.has_clause("nowait"):
+        if not construct.has_clause("depend"):
+            raise construct.error("nowait", "'taskwait nowait' needs a 'depend' clause", "add one, or drop 'nowait'")
+        construct.emit.emit(new_task(construct))  # with nothing to do, it only passes the dependences on
+        return
     construct.emit.check(construct.emit.compute(tasks.wait_for_children), None)
 
 

@@ -4,12 +4,13 @@ import ast
 import functools
 import operator
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 
 from offramp.compiler.frontend import assignment, expressions, loops, operators
 from offramp.compiler.frontend.constructs import environment, reductions, synchronization
 from offramp.compiler.frontend.constructs.construct import Construct
-from offramp.compiler.frontend.constructs.sharing import Sharing, names_read_first
+from offramp.compiler.frontend.constructs.sharing import Sharing, iteration_names, names_read_first
 from offramp.compiler.frontend.liveness import assigned_names, read_names
 from offramp.compiler.frontend.sequences import Sequence, sequence
 from offramp.compiler.frontend.values import Value, map_leaves, variables_in
@@ -18,7 +19,7 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import all_of, trip_count
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import INT
-from offramp.compiler.ir.values import ONE, TRUE, ZERO, Expr, Var
+from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Expr, Var
 from offramp.core.layouts import Schedule
 from offramp.devlib import team
 
@@ -47,7 +48,15 @@ class LoopNest:
         self.levels = levels_of(construct, _SPREADS)
         self.loops = self._collapsed(construct.constant("collapse") or 1)
         self.counter_names = assigned_names(*(loop.target for loop in self.loops))
+        self._unset = iteration_names(self.scope, assigned_names(construct.node) & names_read_first(construct))
+        self._conditional = frozenset(
+            name
+            for clause in construct.directive.named("lastprivate")
+            if clause.modifier
+            for name in read_names(*clause.arguments)
+        )
         self._linear: dict[str, tuple[Value, Expr]] = {}
+        self._ran_last: Var | None = None
         self._chunk: Expr | None = None
         self._team_chunk: Expr | None = None
 
@@ -81,6 +90,12 @@ class LoopNest:
         ):
             raise construct.error("schedule", "this schedule takes no chunk size", "drop it")
         self._chunk = construct.positive("schedule")
+        is_dealt = self._chunk is not None or construct.directive.keyword("schedule") not in ("", "static", "auto")
+        if self._conditional and (is_dealt or construct.directive.has("distribute", "taskloop")):
+            cause = "'conditional' needs a 'for' or 'simd' in which each thread has one stretch of the loop"
+            raise construct.error(
+                "conditional", cause, "drop the schedule, or find the iteration with 'reduction(max: ...)'"
+            )
         self._team_chunk = (
             (construct.positive("dist_schedule") or ZERO) if construct.has_clause("dist_schedule") else None
         )
@@ -121,6 +136,9 @@ class LoopNest:
             if self.scope.is_reachable:
                 self._end_iteration(ranges, counters, sharing, places)
 
+        is_orphaned = self.levels == Level.THREAD and "parallel" not in self.scope.enclosing
+        if is_orphaned and sharing.last - self._conditional:
+            self._ran_last = emit.variable(FALSE)
         with self.scope.changed(is_ordered=construct.has_clause("ordered")):
             if any("inscan" in clause.flags for clause in construct.directive.named("reduction")):
                 self._lower_scan(ranges, partials, lower_iteration)
@@ -137,15 +155,37 @@ class LoopNest:
             is_claimed and not (has_scratch or is_carried) and not construct.has_clause("if", "safelen", "ordered")
         )
         loop.ends_together = not is_cancellable and (bool(forks) or not construct.has_clause("nowait"))
+        if self._conditional:
+            loop.schedule, loop.claimed = Schedule.STATIC, False
         if part:
             loop.starts, loop.stops = (part[0], *loop.starts[1:]), (part[1], *loop.stops[1:])
         emit.emit(
             ir.Exclusive(ir.Exclusion.ALREADY, [loop]) if construct.has_clause("safelen") and not self.levels else loop
         )
+        if self._ran_last:  # in a function that every thread calls, each has an original of its own
+            originals = environment.variables_of(places[name] for name in sorted(sharing.last & places.keys()))
+            with synchronization.common_slots(emit, originals) as slots, emit.when(self._ran_last):
+                emit.store_slots(slots, originals)
+        if self._conditional:
+            self._keep_last_assigned(places, is_orphaned)
         if construct.has_clause("ordered"):
             emit.call(
                 team.end_ordered_loop, functools.reduce(operator.mul, [trip_count(r.start, r.stop) for r in ranges])
             )
+
+    def _keep_last_assigned(self, places: environment.Places, is_orphaned: bool) -> None:
+        """Of the threads that have assigned a name, the last has the last word."""
+        emit = self.emit
+        originals = environment.variables_of(places[name] for name in sorted(self._conditional & places.keys()))
+        with (
+            synchronization.common_slots(emit, originals) if is_orphaned else nullcontext() as slots,
+            synchronization.in_turn(emit) if self.levels else nullcontext(),
+        ):
+            if slots:
+                emit.load_slots(slots, originals)
+            environment.copy_out(self.scope, self._conditional, places)
+            if slots:
+                emit.store_slots(slots, originals)
 
     def _spread(self, ranges: list[Sequence], lower_iteration: Callable[[tuple[Var, ...]], None]) -> ir.Spread:
         scope, construct = self.scope, self.construct
@@ -174,6 +214,8 @@ class LoopNest:
         scope, emit = self.scope, self.emit
         if is_cancellable:
             emit.exit_if(emit.compute(team.is_loop_cancelled), scope.cancel_label)
+        for name in self._unset:
+            scope.variables.state.pop(name, None)
         number: Expr = ZERO
         for loop, items, counter in zip(self.loops, ranges, counters, strict=True):
             assignment.assign_all(scope, [loop.target], items.item(counter))
@@ -190,11 +232,13 @@ class LoopNest:
         if self.scope.is_ordered:  # one that skipped its `ordered` block must still let the next go
             emit.check(emit.compute(team.await_order), None)
             emit.call(team.pass_order)
-        if sharing.last:
+        if last := sharing.last - self._conditional:
             with emit.when(
                 all_of([counter.equals(items.stop - 1) for counter, items in zip(counters, ranges, strict=True)])
             ):
-                environment.copy_out(self.scope, sharing.last, places)
+                environment.copy_out(self.scope, last, places)
+                if self._ran_last:
+                    emit.assign(self._ran_last, TRUE)
 
     def _lower_scan(
         self,

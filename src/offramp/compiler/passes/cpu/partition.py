@@ -21,7 +21,7 @@ from offramp.compiler.passes.analysis.trace import Trace, ranges
 from offramp.compiler.passes.nesting import inner_threads, is_one_loop, without_level
 from offramp.compiler.passes.remarks import Remarks
 from offramp.compiler.passes.worksharing import Division
-from offramp.devlib import arrays, schedules, team
+from offramp.devlib import arrays, pool, schedules, team
 
 # Below this many instructions of scalar work, waking other threads costs more than they would save.
 WORTH_THREADS = 20_000
@@ -34,7 +34,7 @@ def drop_idle_teams(body: ir.Body) -> ir.Body:
     def change(statement: ir.Statement) -> ir.Body | None:
         if not (isinstance(statement, ir.Region) and statement.count is None and (threads := inner_threads(statement))):
             return None
-        threads = replace(threads, limit=statement.limit)
+        threads = replace(threads, limit=statement.limit or Const(pool.AS_FOR_TEAMS))
         return without_level([threads if isinstance(part, ir.Region) else part for part in statement.body], Level.TEAM)
 
     return walk.rewrite(body, change)

@@ -54,6 +54,7 @@ class Kernel:
     loop: LoopFacts | None = None
     is_free: bool = False  # the program neither says nor asks how many threads a team has
     spreads_over_threads: bool = False
+    takes_limit: bool = False  # it is a `teams` with no `thread_limit`
     read: tuple[int, ...] = ()
     written: tuple[int, ...] = ()
 
@@ -149,6 +150,7 @@ def _described(kernel: Kernel) -> tuple[Kernel, tuple[Expr, ...]]:
     if teams and teams.limit is not None:
         has_default = any(region.count is None for region in starts_threads(body))
         threads = teams.limit if has_default else op("min", threads, teams.limit)
+    kernel.takes_limit = teams is not None and teams.limit is None
     kernel.is_free, kernel.loop = _is_free(body), nest and _facts(nest, parameters)
     kernel.read, kernel.written = (tuple(at for at, each in enumerate(parameters) if each in used) for used in touched)
     sizes = ((teams.count or ZERO) if teams else ONE, threads, iterations, *(*counts, ONE, ONE)[:MAX_DEPTH])

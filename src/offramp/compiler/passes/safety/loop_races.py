@@ -1,5 +1,8 @@
 """Refuses a parallel loop whose iterations are sure to depend on each other through an array."""
 
+import functools
+import itertools
+
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import Array
@@ -7,7 +10,7 @@ from offramp.compiler.ir.values import Const, Expr, Op, Var, substitute
 from offramp.compiler.passes.analysis.base_arrays import in_base_records
 from offramp.compiler.passes.analysis.dependence import Access, accesses, conflicting, constant_distance, distinct
 from offramp.compiler.passes.analysis.polynomials import Polynomial
-from offramp.compiler.passes.analysis.trace import Trace, derived, ranges
+from offramp.compiler.passes.analysis.trace import Range, Trace, derived, ranges
 from offramp.core.errors import CompileError
 
 # A dependence across more iterations than this may be meant for a shorter loop. It is tested at run time.
@@ -34,6 +37,7 @@ class LoopCheck:
         scope = enclosing[-1].body if enclosing else loop.body
         trusted = {array for region in enclosing for array in region.trusted}
         self.exempt = trusted.union(walk.assigned(scope))
+        self._scope, self._loop = scope, loop
         targets = walk.assignment_counts(scope)
         for alias in walk.find(scope, ir.Assign):  # such as the parameter of a function that was inlined
             if isinstance(alias.value, Var) and alias.value not in self.exempt and targets[alias.target] == 1:
@@ -85,7 +89,7 @@ class LoopCheck:
             return "iterations may update the same element of '{}' at once", "add 'reduction(+: {})'"
         distances = constant_distance(write, other, self.loops, self.trace)
         if distances is None:
-            return _DEPENDENCE if self._passes_over(write, other) else None
+            return _DEPENDENCE if self._passes_over(write, other) or self._crosses(write, other) else None
         guards = write.step.guards + other.step.guards
         if any(distances.values()):
             if all(map(self._is_range_test, guards)) and all(self._surely_spans(*pair) for pair in distances.items()):
@@ -149,6 +153,31 @@ class LoopCheck:
             return False
         first = tuple(Polynomial.of(substitute(index.expression, {counter: start})) for index in write.indices)
         return self._surely_spans(counter, 1) and write._replace(indices=first).is_same_element(other)
+
+    @functools.cached_property
+    def _followed_loops(self) -> tuple[Range, ...]:
+        """With bounds in terms of what the region starts from, and not of its copies of them."""
+        found = (step.traced for step in Trace(self._scope).steps if step.original is self._loop)
+        return ranges(next(found, self._loop))
+
+    def _crosses(self, write: Access, other: Access) -> bool:
+        """Whether one of the first iterations, or the last, reads what another writes, as in `a[i] = a[n - 1 - i]`."""
+        (counter, start, stop), *others = self._followed_loops
+        steps = (write.step, other.step)
+        inner = [loop for step in steps for loop in step.loops]
+        bounds = frozenset().union(*[loop.start.variables | loop.stop.variables for loop in inner])
+        rest = (write.index_variables | other.index_variables) - {counter, *(loop.counter for loop in inner)}
+        if others or other.writes or any(step.guards for step in steps) or not self.trace.is_invariant(rest | bounds):
+            return False
+        if not (counter in write.index_variables & other.index_variables and self._surely_spans(counter, 3)):
+            return False
+
+        def in_turn(access: Access, turn: Expr) -> Access:
+            indices = (Polynomial.of(substitute(index.expression, {counter: turn})) for index in access.indices)
+            return access._replace(indices=tuple(indices))
+
+        pairs = itertools.permutations((start, start + 1, start + 2, stop - 1), 2)
+        return any(in_turn(write, one).is_same_element(in_turn(other, another)) for one, another in pairs)
 
     def _is_range_test(self, guard: Expr) -> bool:
         """Such as `i > 0`, which leaves neighbouring iterations in; `i % 2 == 0` does not."""

@@ -4,7 +4,7 @@ Only what is sure to be a mistake is refused. The rest is the user's claim.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
@@ -59,6 +59,7 @@ def _unsynchronised(body: ir.Body, level: ir.Level) -> Iterator[ir.Statement]:
 def branches_for_one(region: ir.Region) -> Iterator[tuple[Expr, ir.If]]:
     """Each test such as `thread == 0` or `i == n - 1`, with the number of the thread, team or iteration it picks."""
     trace = Trace(region.body)
+    conjunctions = _conjunctions(trace)
     divided = (loop for loop in walk.find(region.body, ir.Spread) if region.level & loop.levels)
     counters = {counter for loop in divided for counter in loop.counters}
     _, distance, _ = fields(Context)["thread_num" if region.level == ir.Level.THREAD else "team_num"]
@@ -67,11 +68,39 @@ def branches_for_one(region: ir.Region) -> Iterator[tuple[Expr, ir.If]]:
     numbers = {unknown for unknown, origin in trace.origins.items() if origin in numbers}
     for step in trace.steps:
         match step.traced, step.original:
-            case ir.If(Op("eq", sides)), ir.If() as branch:
-                for picked, wanted in itertools.permutations(map(uncast, sides)):
+            case ir.If(condition), ir.If() as branch:
+                for picked, wanted in _equalities(condition, conjunctions):
                     is_one = picked in numbers or counters & {loop.counter for loop in step.loops} == {picked}
                     if is_one and trace.is_invariant(wanted.variables):
                         yield wanted, branch
+
+
+def _conjunctions(trace: Trace) -> dict[Var, list[Expr]]:
+    """Both sides of each `and` that takes a branch to compute."""
+    values = {step.original: step.traced.value for step in trace.steps if isinstance(step.traced, ir.Assign)}
+    sides = {}
+    for step in trace.steps:
+        match step.original:
+            case ir.If(test, [ir.Assign(result, kept) as left], [*_, ir.Assign(same) as right]):
+                if result is same and not result.name and kept.type == test.type and test == ~kept:
+                    sides[result] = [values[left], values[right]]
+    return {unknown: sides[origin] for unknown, origin in trace.origins.items() if origin in sides}
+
+
+def _equalities(condition: Expr, conjunctions: dict[Var, list[Expr]]) -> Iterator[tuple[Expr, ...]]:
+    """The pairs that are equal where a condition holds, each both ways round."""
+    parts: Sequence[Expr] = ()
+    match condition:
+        case Op("eq", sides):
+            yield from itertools.permutations(map(uncast, sides))
+        case Op("and", operands) if condition.type.kind == "b":
+            parts = operands
+        case Op("select", (test, kept, right)) if kept.type == test.type and test == ~kept:
+            parts = kept, right
+        case Var():
+            parts = conjunctions.get(condition, ())
+    for part in parts:
+        yield from _equalities(part, conjunctions)
 
 
 def _done_by_one(region: ir.Region, variable: Var) -> set[ir.Statement]:
@@ -80,7 +109,8 @@ def _done_by_one(region: ir.Region, variable: Var) -> set[ir.Statement]:
     for wanted, branch in branches_for_one(region):
         if variable in walk.assigned(branch.then):
             branches.setdefault(wanted, []).extend(branch.then)
-    return set(walk.statements(*branches.values())) if len(branches) == 1 else set()
+    chosen = [set(walk.statements(body)) for body in branches.values()]
+    return chosen[0] if chosen and all(each == chosen[0] for each in chosen) else set()
 
 
 def _check_scalar(region: ir.Region, variable: Var) -> None:
@@ -106,7 +136,8 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
 
     def refuse(culprit: ir.Statement, mistake: str, clause: str) -> CompileError:
         otherwise = f"'shared({name})', if you know that it is safe" if region.takes_word else "use 'atomic'"
-        fix = f"add '{clause}'; or {otherwise}"
+        where = " to 'teams'" if region.takes_word and region.level == ir.Level.TEAM else ""
+        fix = f"add '{clause}'{where}; or {otherwise}"
         return CompileError(f"'{name}' is shared, and {mistake}", culprit.span, fix)
 
     from_itself = derived(region.body, lambda statement: False, [variable])
@@ -122,7 +153,7 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
                 cause = f"'{name}' is shared, and every thread sets it while others reduce into it"
                 fix = "set it under 'single', or before the region" if region.takes_word else "set it before the loop"
                 raise CompileError(cause, written.span, fix)
-            raise refuse(written, "several threads use it as a temporary", f"private({name})")
+            raise refuse(written, "several threads use it as a temporary", f"private({name})' or 'lastprivate({name})")
         written = statement if statement in writes else None if isinstance(statement, ir.Barrier) else written
     for loop in walk.find(region.body, ir.Spread):
         by_iteration = derived(loop.body, lambda statement: False, loop.counters)
@@ -130,7 +161,7 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
         is_contested = len({tuple(walk.operands(store)) for store in stores}) > 1 and variable in by_iteration
         for store in stores:
             if is_contested or walk.uses(store) & by_iteration:
-                clause = f"reduction(max: {name})' or 'private({name})"
+                clause = f"lastprivate({name})', 'reduction(max: {name})' or 'private({name})"
                 raise refuse(store, "this loop gives it a value that depends on the iteration", clause)
 
 
