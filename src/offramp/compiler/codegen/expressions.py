@@ -20,7 +20,8 @@ _TEMPLATES = {
 
 
 class ExpressionWriter:
-    """Variables live in stack slots, which LLVM turns into registers."""
+    """Variables live in stack slots, which LLVM turns into registers. That takes it time for each slot in each block,
+    so a variable whose one assignment comes before all its uses gets none."""
 
     def __init__(self, address_of: Callable[[Any], str], is_gpu: bool, is_avx2: bool) -> None:
         self.is_gpu, self._is_avx2 = is_gpu, is_avx2
@@ -29,7 +30,9 @@ class ExpressionWriter:
         self.suffix = ""  # debug information for what is written next
         self._address_of = address_of
         self._numbers = itertools.count()
+        self.fixed: dict[Var, str] = {}  # the values of those assigned only once, on every path to here
         self._slots: dict[Var, str] = {}
+        self._stores: list[tuple[int, Var]] = []  # lines that lack their slot, since it may never be read
         self._current: dict[Var, str] = {}  # what is known to be in each slot, in this basic block
         self._computed: dict[Op, str] = {}  # since any variable last changed
 
@@ -60,15 +63,24 @@ class ExpressionWriter:
         return self._slots[variable]
 
     def set(self, variable: Var, value: str) -> None:
-        self.write(f"store {type_name(variable.type)} {value}, ptr {self._slot(variable)}")
+        self._stores.append((len(self.lines), variable))
+        self.write(f"store {type_name(variable.type)} {value}, ptr %slot")
         self._current[variable] = value
         self._computed.clear()
+
+    def finished_lines(self) -> list[str]:
+        for position, variable in self._stores:
+            slot = self._slots.get(variable)
+            self.lines[position] = self.lines[position].replace("%slot", slot) if slot else ""
+        return [*self.allocations, *filter(None, self.lines)]
 
     def typed(self, value: Expr) -> str:
         return f"{type_name(value.type)} {self.value(value)}"
 
     def value(self, value: Expr) -> str:
         if isinstance(value, Var):
+            if value in self.fixed:
+                return self.fixed[value]
             if value not in self._current:
                 self._current[value] = self.compute(f"load {type_name(value.type)}, ptr {self._slot(value)}")
             return self._current[value]

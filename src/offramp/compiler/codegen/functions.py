@@ -3,13 +3,13 @@
 A function that uses the context takes it first. One that may fail returns a flag after its results.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 from offramp.compiler.codegen.assembly import inline_assembly
 from offramp.compiler.codegen.expressions import ExpressionWriter
 from offramp.compiler.codegen.spelling import type_name
-from offramp.compiler.ir import effects
+from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.nodes import STREAM_ALIGNMENT
 from offramp.compiler.ir.primitives import EFFECTS
@@ -51,6 +51,7 @@ class FunctionWriter(ExpressionWriter):
         self.traits = ir.Traits(False, False, False) if is_kernel else effects.traits(function)
         self._labels: dict[ir.Label, str] = {}
         self._on_failure = "failed"
+        self._assignments = walk.assignment_counts(function.body)
 
     def signature(self, symbol: str) -> str:
         parameters = [
@@ -67,12 +68,14 @@ class FunctionWriter(ExpressionWriter):
         self._locate(self.function.span)
         for at, parameter in enumerate(self.function.parameters):
             self.set(parameter, f"%p{at}")
+            self._assignments[parameter] += 1
+        self._fix(self.function.parameters)
         self.body(self.function.body)
         self._return([self.typed(result) for result in self.function.results] + ["i1 false"] * self.traits.may_fail)
         self.start_block("failed")
         zeros = [f"{type_name(result.type)} zeroinitializer" for result in self.function.results]
         self._return(zeros + ["i1 true"] * self.traits.may_fail)
-        return "\n".join([*self.allocations, *self.lines])
+        return "\n".join(self.finished_lines())
 
     def _return(self, values: list[str]) -> None:
         if len(values) <= 1:
@@ -88,9 +91,19 @@ class FunctionWriter(ExpressionWriter):
             self.suffix = self.module.location(span)
 
     def body(self, body: ir.Body) -> None:
+        outer = len(self.fixed)
         for statement in body:
             self._locate(statement.span)
             getattr(self, f"_write_{type(statement).__name__.lower()}")(statement)
+            self._fix(() if statement.BODIES else walk.targets(statement))
+        while len(self.fixed) > outer:
+            self.fixed.popitem()
+
+    def _fix(self, variables: Iterable[Var]) -> None:
+        """For those that have just been set."""
+        for variable in variables:
+            if self._assignments[variable] == 1:
+                self.fixed[variable] = self.value(variable)
 
     def _jump(self, label: str, then: str | None = None) -> None:
         self.write(f"br label %{label}")

@@ -14,7 +14,7 @@ def expand_indices(body: ir.Body) -> ir.Body:
             return None
         out, target, index, size = Builder(statement.span), statement.target, statement.index, statement.size
         wrapped: Expr = select(index < 0, index + size, index)
-        if statement.error is None or (isinstance(index, Const) and index.value < 0):
+        if statement.error is None or isinstance(index, Const):
             out.assign(target, wrapped)
             out.check(is_below(target, size) if statement.error else TRUE, statement.error, index, size)
             return out.body
