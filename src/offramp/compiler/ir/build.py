@@ -107,7 +107,10 @@ class Builder:
     def when(self, condition: Expr, rare: bool = False) -> Iterator[None]:
         with self.into([]) as then:
             yield
-        self.emit(*(then if condition == TRUE else [] if condition == FALSE else [ir.If(condition, then, rare=rare)]))
+        if condition == TRUE:
+            self.emit(*then)
+        elif condition != FALSE:
+            self.emit(ir.If(condition, then, rare=rare))
 
     @contextmanager
     def loop(self) -> Iterator[ir.Label]:

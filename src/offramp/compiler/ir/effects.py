@@ -34,6 +34,16 @@ def is_elementwise(function: ir.Function) -> bool:
     return takes_numbers and traits(function).is_pure
 
 
+def calls_pure_library(statement: ir.Statement) -> bool:
+    """Whether it calls a library function that only computes, and so is sure to return."""
+    return isinstance(statement, ir.Call) and statement.function.options.library and traits(statement.function).is_pure
+
+
+def calls_user(statement: ir.Statement) -> bool:
+    """Whether it calls one of the user's functions, which may take any time."""
+    return isinstance(statement, ir.Call) and not statement.function.options.library
+
+
 def mentions(value: Expr, *names: str) -> bool:
     """Whether an expression holds one of these operations."""
     return not value.operations.isdisjoint(names)

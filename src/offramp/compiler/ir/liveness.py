@@ -18,6 +18,14 @@ class Liveness:
         self._at_head: dict[ir.Statement, Live] = {}
         self.at_start = self._body(body, at_end)
 
+    def carried(self, loop: ir.For) -> Live:
+        """What one iteration assigns and a later one may find there."""
+        return self.before[loop.body[0]].intersection(walk.assigned(loop.body)) if loop.body else frozenset()
+
+    def outliving(self, loop: ir.For | ir.Spread) -> Live:
+        """What may be read after an iteration: by the next one, or after the loop."""
+        return self.after[loop] | self.before[loop.body[0]] if loop.body else self.after[loop]
+
     def _body(self, body: ir.Body, live: Live) -> Live:
         for statement in reversed(body):
             self.after[statement] = live
@@ -66,6 +74,11 @@ def inputs(body: ir.Body) -> list[Var]:
     search = _InputSearch()
     search.body(body, set())
     return list(search.found)
+
+
+def carried(body: ir.Body) -> set[Var]:
+    """The variables through which one turn of a loop's body may pass a value to the next, going by the body alone."""
+    return set(inputs(body)).intersection(walk.assigned(body))
 
 
 Assigned = set[Var] | None  # on every path to a place; None if there is no path
@@ -119,4 +132,6 @@ class _InputSearch:
 
 
 def _on_both(first: Assigned, second: Assigned) -> Assigned:
-    return second if first is None else first if second is None else first & second
+    if first is None:
+        return second
+    return first if second is None else first & second

@@ -75,6 +75,11 @@ def assigned(body: Iterable[ir.Statement]) -> dict[Var, None]:
     return {target: None for statement in statements(body) for target in _TARGETS[type(statement)](statement)}
 
 
+def mentioned(body: ir.Body) -> set[Var]:
+    """The variables that the body reads or assigns."""
+    return set(assigned(body)).union(*map(uses, statements(body)))
+
+
 def assignment_counts(body: ir.Body) -> Counter[Var]:
     return Counter(target for statement in statements(body) for target in targets(statement))
 
@@ -158,6 +163,22 @@ def rewrite(body: ir.Body, change: Callable[[Any], ir.Body | None]) -> ir.Body:
         else:
             result += replacement
     return result
+
+
+def rewrite_outermost(body: ir.Body, change: Callable[[ir.Statement], ir.Body | None]) -> ir.Body:
+    """As `rewrite`, but `change` sees the original statements, and nothing inside one that it replaces."""
+    result: ir.Body = []
+    for statement in body:
+        if (replacement := change(statement)) is None:
+            result.append(map_bodies(statement, lambda inner: rewrite_outermost(inner, change)))
+        else:
+            result += replacement
+    return result
+
+
+def replaced(body: ir.Body, replacements: Mapping[ir.Statement, ir.Body]) -> ir.Body:
+    """The body with other statements in place of the given ones, at any depth."""
+    return rewrite_outermost(body, replacements.get)
 
 
 def rename(body: ir.Body, names: Mapping[Var, Var], **changes: Any) -> ir.Body:

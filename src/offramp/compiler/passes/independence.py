@@ -10,25 +10,16 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import all_of
 from offramp.compiler.ir.liveness import Liveness
 from offramp.compiler.ir.types import Array
-from offramp.compiler.ir.values import FALSE, ONE, TRUE, Expr, Op, Var, uncast
+from offramp.compiler.ir.values import FALSE, ONE, TRUE, Expr, Var
 from offramp.compiler.passes.analysis.dependence import Access, accesses, conflicting, distinct, separation
 from offramp.compiler.passes.analysis.footprints import memory_of
 from offramp.compiler.passes.analysis.trace import Range, Trace
+from offramp.compiler.passes.reductions import as_reduction
 from offramp.compiler.passes.safety.overlap import may_repeat
-from offramp.compiler.passes.sums import only_folds_into
 from offramp.compiler.passes.updates import Update, scattered_updates
 from offramp.devlib import overlap
 
 MAX_PAIRS = 400  # of accesses to compare
-_EXACT_REDUCTIONS = {
-    "+": ("add", "sub"),
-    "*": ("mul",),
-    "min": ("min",),
-    "max": ("max",),
-    "&": ("and",),
-    "|": ("or",),
-    "^": ("xor",),
-}
 
 Pairs = Iterator[tuple[Access, Access]]
 
@@ -46,7 +37,7 @@ def independence(loop: ir.For, trace: Trace, liveness: Liveness) -> Independence
         return obstacle
     assigned = walk.assigned(loop.body)
     accumulators = {old.variable: old for old in loop.accumulators if old.variable in assigned}
-    outliving = liveness.before[loop.body[0]] | liveness.after[loop] if loop.body else frozenset()
+    outliving = liveness.outliving(loop)
     for variable in assigned:
         if variable in outliving and variable not in accumulators:
             if (reduction := as_reduction(loop.body, variable)) is None:
@@ -76,16 +67,6 @@ def _obstacle(loop: ir.For) -> str | None:
             return f"it calls '{statement.function.name}', which has no vector form"
         if isinstance(statement, ir.Region | ir.Task | ir.Intrinsic | ir.Callback | ir.Guard):
             return "it makes arrays, prints, synchronises, or starts threads or tasks"
-    return None
-
-
-def as_reduction(body: ir.Body, variable: Var) -> ir.Accumulator | None:
-    """Integers give the same result in any order. Floats may be reordered only under fastmath."""
-    values = [uncast(part.value) for part in walk.find(body, ir.Assign) if part.target is variable]
-    if variable.type.kind in "biu" or all(isinstance(value, Op) and value.fast for value in values):
-        for operator, operations in _EXACT_REDUCTIONS.items():
-            if only_folds_into(body, variable, operations):
-                return ir.Accumulator(variable, operator)
     return None
 
 

@@ -7,7 +7,8 @@ from offramp.compiler.frontend.values import leaves
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.types import FLOAT32, FLOAT64
-from offramp.compiler.ir.values import Const, Expr, Op, Var, convert, substitute, uncast
+from offramp.compiler.ir.values import Const, Var, convert, substitute
+from offramp.compiler.passes.reductions import only_folds_into
 from offramp.devlib.block import add_compensated
 
 
@@ -25,27 +26,6 @@ def refine_sums(body: ir.Body, on_gpu: bool) -> ir.Body:
         # Outermost first, since the loops inside may add to the same partial result.
         result += [walk.map_bodies(part, lambda inner: refine_sums(inner, on_gpu)) for part in loop]
     return result
-
-
-def only_folds_into(body: ir.Body, partial: Var, operations: tuple[str, ...]) -> bool:
-    """Whether the body's only use of a variable is in statements such as `partial = partial + a - b`."""
-    return all(
-        isinstance(statement, ir.Assign)
-        and statement.target is partial
-        and _is_term_of(statement.value, partial, operations)
-        for statement in walk.statements(body)
-        if partial in walk.uses(statement) or partial in walk.targets(statement)
-    )
-
-
-def _is_term_of(value: Expr, partial: Var, operations: tuple[str, ...]) -> bool:
-    match uncast(value):
-        case Op(name, (left, right)) if name in operations:
-            if partial not in right.variables:
-                return _is_term_of(left, partial, operations)
-            return name != "sub" and partial not in left.variables and _is_term_of(right, partial, operations)
-        case other:
-            return other is partial
 
 
 def _refine(loop: ir.Body, partial: Var, on_gpu: bool) -> ir.Body:

@@ -42,6 +42,9 @@ class Trace:
     def is_invariant(self, variables: frozenset[Var]) -> bool:
         return self.changing.isdisjoint(variables)
 
+    def step_of(self, original: ir.Statement) -> Step:
+        return next(step for step in self.steps if step.original is original)
+
     def _lose(self, variables: Iterable[Var]) -> None:
         for variable in variables:
             unknown = self._values[variable] = Var(variable.type, variable.name)

@@ -38,7 +38,7 @@ def collapsed(outer: ir.Proposal, keeps_levels: bool) -> ir.Proposal:
     if not is_tight or not carried.issuperset([*inner.shared, *dict(nested.accumulators)]):
         return outer
     trace = Trace(loop.body, loop.counters)
-    traced = next(step.traced for step in trace.steps if step.original is nested)
+    traced = trace.step_of(nested).traced
     assert isinstance(traced, ir.Spread)
     if not all(trace.is_invariant(bound.variables) for bound in (*traced.starts, *traced.stops)):
         return outer

@@ -12,7 +12,6 @@ from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.values import FALSE, ONE, TRUE
 from offramp.compiler.passes.analysis.trace import Trace, ranges
 from offramp.compiler.passes.compute.proofs import Proof, prove
-from offramp.compiler.passes.gpu.main_loop import substituted
 from offramp.compiler.passes.remarks import Remarks
 
 
@@ -55,7 +54,11 @@ def _without_dead_branches(body: ir.Body) -> ir.Body:
     """Those that the arguments of an inlined call rule out would seem to use arrays, and to need kernels."""
     branches = (step for step in Trace(body).steps if isinstance(step.traced, ir.If))
     dead = {step.original for step in branches if walk.operands(step.traced) == [FALSE]}
-    return substituted(body, lambda part: _without_dead_branches(walk.bodies(part)[1]) if part in dead else None)
+
+    def taken(branch: ir.Statement) -> ir.Body | None:
+        return _without_dead_branches(walk.bodies(branch)[1]) if branch in dead else None
+
+    return walk.rewrite_outermost(body, taken)
 
 
 class _Nest(NamedTuple):
@@ -86,9 +89,7 @@ class _Search:
         return loop.step == ONE and not loop.is_sequential and (self.proves_all or loop.independent == TRUE)
 
     def _proof(self, loop: ir.For | ir.Spread, holder: ir.Statement, nest: _Nest) -> Proof | None:
-        liveness = self.liveness
-        outliving = liveness.after[loop].union(*(liveness.before[first] for first in loop.body[:1]))
-        proof = prove(loop, holder, nest.trace, outliving)
+        proof = prove(loop, holder, nest.trace, self.liveness.outliving(loop))
         if isinstance(proof, str):
             if _is_written_out(loop):
                 self.remarks.add(loop.span, f"kept in order: {proof}")

@@ -4,19 +4,19 @@ That is so where the program could tell, or where each gang needs arrays of its 
 at a time, which gives plain Python's answer whatever one loop leaves for the next.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.build import combine, identity
 from offramp.compiler.ir.liveness import Live, inputs
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.values import ONE, Var
 from offramp.compiler.passes.analysis.footprints import footprint, roots
 from offramp.compiler.passes.compute.discovery import loop_of, with_loop
+from offramp.compiler.passes.reductions import reducing
 from offramp.compiler.passes.remarks import Remarks
-from offramp.core.errors import CompileError, Span
+from offramp.core.errors import CompileError
 
 
 def asked_inside(proposal: ir.Proposal) -> Level:
@@ -35,18 +35,6 @@ def asks_who_runs_it(statement: ir.Statement) -> bool:
         or any(effects.mentions(operand, "context") for operand in walk.operands(part))
         for part in parts
     )
-
-
-def reducing(body: ir.Body, totals: Sequence[ir.Accumulator], levels: Level, span: Span) -> ir.Body:
-    """The body, with partial results in place of the totals, which are then folded into them."""
-    partials = {total: Var(total.type, total.name) for total, _ in totals}
-    starts, ends = [], []
-    for total, operator in totals:
-        partial = partials[total]
-        starts.append(ir.Assign(partial, identity(operator, total.type), span=span))
-        fold = ir.Assign(total, combine(operator, total, partial), span=span)
-        ends.append(ir.Reduce(levels, operator, partial, [fold], span=span))
-    return [*starts, *(walk.rename(body, partials) if totals else body), *ends]
 
 
 def with_gangs(region: ir.Compute, live_after: Live, remarks: Remarks) -> ir.Compute:

@@ -53,7 +53,7 @@ def _uses_elements(body: ir.Body) -> bool:
 def _needs_device(statement: ir.Statement) -> bool:
     return _uses_elements([statement]) or any(
         isinstance(part, ir.For | ir.Loop)
-        or (isinstance(part, ir.Call) and not part.function.options.library)
+        or effects.calls_user(part)
         or asks_who_runs_it(part)
         or _asks_which_gpu(part)
         for part in walk.statements([statement])

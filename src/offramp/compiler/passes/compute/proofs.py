@@ -71,7 +71,7 @@ def _only_updates(atomic: ir.Atomic) -> bool:
 
 def _within(nest: Trace, loop: ir.For | ir.Spread) -> tuple[Trace, tuple[Range, ...]]:
     """The trace of one loop of a nest, for which what the outer loops have computed is invariant; and its ranges."""
-    own = next(step for step in nest.steps if step.original is loop)
+    own = nest.step_of(loop)
     inside, assigned, depth = set(walk.statements(loop.body)), walk.assigned([loop]), len(own.loops) + len(ranges(loop))
     trace = copy.copy(nest)
     trace.steps = [step._replace(loops=step.loops[depth:]) for step in nest.steps if step.original in inside]

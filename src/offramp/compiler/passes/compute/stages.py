@@ -39,15 +39,9 @@ def _each_region(function: ir.Function, change: Callable[[ir.Compute, Live], ir.
         return function.body
     liveness = Liveness(function.body, frozenset(function.results))
 
-    def changed(body: ir.Body) -> ir.Body:
-        result: ir.Body = []
-        for statement in body:
-            if isinstance(statement, ir.Compute):
-                result += change(statement, liveness.after[statement])
-            elif isinstance(statement, ir.Proposal):
-                result += discovery.in_order([statement])
-            else:
-                result.append(walk.map_bodies(statement, changed))
-        return result
+    def changed(statement: ir.Statement) -> ir.Body | None:
+        if isinstance(statement, ir.Compute):
+            return change(statement, liveness.after[statement])
+        return discovery.in_order([statement]) if isinstance(statement, ir.Proposal) else None
 
-    return changed(function.body)
+    return walk.rewrite_outermost(function.body, changed)

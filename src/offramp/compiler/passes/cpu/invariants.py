@@ -59,6 +59,4 @@ class _Mover:
 
 
 def _only_computes(statement: ir.Statement) -> bool:
-    if isinstance(statement, ir.Call):  # a user's function might never return
-        return statement.function.options.library and effects.traits(statement.function).is_pure
-    return isinstance(statement, ir.Assign)
+    return isinstance(statement, ir.Assign) or effects.calls_pure_library(statement)

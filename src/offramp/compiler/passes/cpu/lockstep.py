@@ -34,7 +34,7 @@ def is_worth_jamming(loop: ir.For, trace: Trace, vectorised: Collection[ir.For],
         if innermost.counter in counters or not innermost.body or walk.contains(innermost.body, ir.For):
             continue
         own = [access for access in found if access.step.loops and access.step.loops[-1].counter is innermost.counter]
-        carried = liveness.before[innermost.body[0]].intersection(walk.assigned(innermost.body))
+        carried = liveness.carried(innermost)
         lanes = counters.intersection(each.counter for access in own for each in access.step.loops)
         if lanes:
             gains = any(loop.counter not in access.variables and lanes & access.index_variables for access in own)
@@ -61,11 +61,7 @@ def _is_plain(body: ir.Body, *also: type[ir.Statement]) -> bool:
     """Whether it is sure to end, and to fail in no way."""
     return all(
         isinstance(statement, (ir.Assign, ir.Load, ir.Store, ir.If, ir.For, ir.InTurn, *also))
-        or (
-            isinstance(statement, ir.Call)
-            and statement.function.options.library
-            and not effects.changes_memory(statement)
-        )
+        or effects.calls_pure_library(statement)
         for statement in walk.statements(body)
     )
 

@@ -190,9 +190,7 @@ def _work(body: ir.Body) -> Expr:
     endless = {part for loop in walk.find(body, ir.Loop) for part in walk.statements(loop.body)}
     for step in trace.steps:
         cost = costs.of_statement(step.original)
-        if step.original in endless or (
-            isinstance(step.original, ir.Call) and not step.original.function.options.library
-        ):
+        if step.original in endless or effects.calls_user(step.original):
             cost *= _UNKNOWN_TRIP_COUNT
         key = tuple(loop.counter for loop in step.loops)
         if key not in totals:
@@ -209,13 +207,9 @@ def _work(body: ir.Body) -> Expr:
 def _is_uneven(loop: ir.Spread) -> bool:
     trace = Trace(loop.body, loop.counters)
     for step in trace.steps:
-        inner = ranges(step.traced)
-        if isinstance(step.traced, ir.Loop) or (
-            isinstance(step.traced, ir.Call) and not step.traced.function.options.library
-        ):
+        if isinstance(step.traced, ir.Loop) or effects.calls_user(step.traced):
             return True
-        if inner and (
-            step.guards or not all(trace.is_invariant(start.variables | stop.variables) for _, start, stop in inner)
-        ):
-            return True
+        for _, start, stop in ranges(step.traced):
+            if step.guards or not trace.is_invariant(start.variables | stop.variables):
+                return True
     return False

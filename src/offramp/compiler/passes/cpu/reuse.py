@@ -95,7 +95,7 @@ class _Reuse:
                     changes[store.statement] = [ir.Assign(value := Var(store.value.type), store.value)]
                     indices = tuple(index.expression for index in store.indices)
                     last.append(replace(store.statement, destination=store.array, indices=indices, value=value))
-        return _changed(loop.body, changes) + last
+        return walk.replaced(loop.body, changes) + last
 
     def _loop(self, out: Builder, loop: ir.For) -> None:
         trace = Trace(loop.body, [loop.counter])
@@ -114,7 +114,7 @@ class _Reuse:
                 rest = [other for other in others if other is not store]
                 if store.statement not in changes and self._are_apart(store, rest):
                     self._carry(out, loop, group, store, changes)
-        out.emit(replace(loop, body=self._body(_changed(loop.body, changes))), *after)
+        out.emit(replace(loop, body=self._body(walk.replaced(loop.body, changes))), *after)
 
     def _is_worth_holding(self, loop: ir.For, is_written: bool, others: list[Access]) -> bool:
         if is_written:  # it must be written back whatever happens
@@ -251,7 +251,3 @@ def _fetched(out: Builder, like: Access, indices: tuple[Expr, ...]) -> Var:
     with out.when(all_of([is_below(*pair) for pair in zip(indices, shape(like.array), strict=True)])):
         out.emit(ir.Load(held, like.array, indices, part=like.statement.part))
     return held
-
-
-def _changed(body: ir.Body, changes: dict[ir.Statement, ir.Body]) -> ir.Body:
-    return walk.rewrite(body, changes.get) if changes else body

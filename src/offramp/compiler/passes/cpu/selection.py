@@ -116,8 +116,7 @@ class _Planner:
 
     def _loop(self, loop: ir.For) -> _Plan:
         inner, trips = self.body(loop.body), costs.usual_trip_count(loop)
-        carried = self.liveness.before[loop.body[0]].intersection(walk.assigned(loop.body)) if loop.body else ()
-        latency = FLOAT_LATENCY * any(variable.type.kind == "f" for variable in carried)
+        latency = FLOAT_LATENCY * any(variable.type.kind == "f" for variable in self.liveness.carried(loop))
         scalar = inner._replace(cost=max(inner.cost + COUNTING, latency) * trips)
         if sum(1 for _ in walk.statements(loop.body)) > MAX_STATEMENTS:
             return scalar._replace(reasons=scalar.reasons | {loop: "it is too long"})

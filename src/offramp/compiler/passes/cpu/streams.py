@@ -39,7 +39,7 @@ def _streamed(nest: ir.For) -> ir.Body:
             is_much = (functools.reduce(operator.mul, counts) >= MUCH / size) & (counts[-1] >= LONG_ROW / size)
             streams = out.variable(is_much & (functools.reduce(operator.mul, sizes) >= HUGE / size))
             changes[store], any_streams = [replace(store, streams=streams)], any_streams | streams
-    out.emit(*walk.rewrite([nest], changes.get))
+    out.emit(*walk.replaced([nest], changes))
     with out.when(any_streams, rare=True):  # such stores are not kept in order with any others
         out.emit(ir.Intrinsic((), "fence"))
     return out.body

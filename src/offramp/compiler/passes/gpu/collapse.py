@@ -9,7 +9,7 @@ from dataclasses import replace
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import trip_count
-from offramp.compiler.ir.liveness import Liveness
+from offramp.compiler.ir.liveness import Liveness, carried
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import Array
 from offramp.compiler.ir.values import Const, Expr, Var
@@ -17,7 +17,7 @@ from offramp.compiler.passes.analysis.dependence import Access, accesses
 from offramp.compiler.passes.analysis.footprints import footprint, memory_of, roots
 from offramp.compiler.passes.analysis.polynomials import Polynomial
 from offramp.compiler.passes.analysis.trace import Range, Trace, ranges
-from offramp.compiler.passes.gpu.main_loop import Nest, carried, is_plain_region, main_loop, substituted
+from offramp.compiler.passes.gpu.main_loop import Nest, is_plain_region, main_loop
 from offramp.compiler.passes.gpu.tallies import sums
 from offramp.compiler.passes.nesting import for_one_grid, inner_threads, without_level
 
@@ -42,14 +42,11 @@ def among_teams(body: ir.Body) -> ir.Body:
 def without_schedules(body: ir.Body) -> ir.Body:
     """A schedule that suits a CPU would keep a warp's lanes far apart in memory."""
     match body:
-        case [ir.Region(count=None) as teams] if (threads := inner_threads(teams)) and (
-            loop := is_plain_region(threads)
-        ):
-            free = replace(loop, schedule=None, chunk=None, team_chunk=None)
-            inner = [free if part is loop else part for part in threads.body]
-            return substituted(
-                body, lambda part: [replace(threads, body=inner, needs=ir.Needs.NOTHING)] if part is threads else None
-            )
+        case [ir.Region(count=None) as teams] if threads := inner_threads(teams):
+            if loop := is_plain_region(threads):
+                free = replace(loop, schedule=None, chunk=None, team_chunk=None)
+                inner = [free if part is loop else part for part in threads.body]
+                return walk.replaced(body, {threads: [replace(threads, body=inner, needs=ir.Needs.NOTHING)]})
     return body
 
 
@@ -71,7 +68,7 @@ def _with_lone_threads(body: ir.Body) -> ir.Body:
     if walk.contains(threads.body, ir.Reduce) or not set(threads.shared).isdisjoint(walk.assigned(threads.body)):
         return body
     lone = without_level(threads.body, Level.THREAD)
-    return for_one_grid(substituted(body, lambda part: lone if part is threads else None))
+    return for_one_grid(walk.replaced(body, {threads: lone}))
 
 
 def _deeper(nest: Nest, slots: tuple[Var, ...]) -> Nest | None:
@@ -83,7 +80,7 @@ def _deeper(nest: Nest, slots: tuple[Var, ...]) -> Nest | None:
     if not (isinstance(inner, ir.For | ir.Spread) and 0 < len(ranges(inner)) <= MAX_DEPTH - len(outer.counters)):
         return None
     trace = Trace([nest.teams])
-    loops = ranges(next(step.traced for step in trace.steps if step.original is inner))
+    loops = ranges(trace.step_of(inner).traced)
     if not all(trace.is_invariant(loop.start.variables | loop.stop.variables) for loop in loops):
         return None
     if not (_may_repeat(before, outer.body, loops) and _carries_only_partials(nest, before, inner, slots)):

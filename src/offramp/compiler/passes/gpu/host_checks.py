@@ -8,7 +8,6 @@ from offramp.compiler.ir.build import all_of
 from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, Op, Var, op, uncast
 from offramp.compiler.passes.analysis.bounds import safe_range
 from offramp.compiler.passes.analysis.trace import Trace
-from offramp.compiler.passes.gpu.main_loop import substituted
 
 
 def without_overlaps(body: ir.Body) -> tuple[Expr, ir.Body]:
@@ -39,7 +38,7 @@ def without_checks(body: ir.Body, only_unguarded: bool) -> tuple[Expr, ir.Body]:
                 if low is not None and high is not None and not (isinstance(low, Const) and low.value < 0):
                     conditions += [*needs, low >= 0, high < size]
                     simpler[original] = [ir.Assign(original.target, original.index, span=original.span)]
-    return all_of(list(dict.fromkeys(conditions))), substituted(body, simpler.get)
+    return all_of(list(dict.fromkeys(conditions))), walk.replaced(body, simpler)
 
 
 def without_repeated_checks(body: ir.Body) -> ir.Body:

@@ -10,12 +10,11 @@ from dataclasses import replace
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.build import Builder, all_of, is_below
-from offramp.compiler.ir.liveness import Liveness
+from offramp.compiler.ir.liveness import Liveness, carried
 from offramp.compiler.ir.types import INT
 from offramp.compiler.ir.values import ONE, Expr, Var, convert, select
 from offramp.compiler.passes.analysis.bounds import safe_range
 from offramp.compiler.passes.analysis.trace import Range, Trace
-from offramp.compiler.passes.gpu.main_loop import carried, substituted
 
 
 def with_fast_copies(body: ir.Body, lasting: frozenset[Var]) -> ir.Body:
@@ -29,7 +28,7 @@ def with_fast_copies(body: ir.Body, lasting: frozenset[Var]) -> ir.Body:
             return _two_copies(loop, liveness.before[loop])
         return None
 
-    return substituted(body, change)
+    return walk.rewrite_outermost(body, change)
 
 
 def _two_copies(loop: ir.For, live: frozenset[Var]) -> ir.Body:
@@ -65,7 +64,7 @@ def _sizes_to_guess_in(body: ir.Body, counter: Var) -> list[Expr]:
     """Those of the checked indices; none unless a wrong index can neither do harm nor keep the loop from ending."""
     is_harmless = not walk.escapes(body) and all(
         isinstance(part, ir.Assign | ir.Load | ir.Index | ir.If | ir.Block | ir.Exit)
-        or (isinstance(part, ir.Call) and part.function.options.library and effects.traits(part.function).is_pure)
+        or effects.calls_pure_library(part)
         for part in walk.statements(body)
     )
     trace = Trace(body, [counter])

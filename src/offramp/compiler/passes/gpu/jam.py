@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.liveness import carried
 from offramp.compiler.ir.types import Array
 from offramp.compiler.ir.values import ZERO, Var
 from offramp.compiler.passes.analysis.dependence import Access, accesses
 from offramp.compiler.passes.analysis.polynomials import Polynomial
 from offramp.compiler.passes.analysis.trace import Trace
-from offramp.compiler.passes.gpu.main_loop import carried
 
 VECTOR_BYTES = 16
 USUAL_WIDTH, _MAX_WIDTH = 4, 8
@@ -43,9 +43,7 @@ def plan_jam(loop: ir.Spread, axes: Sequence[int]) -> Jam | None:
         return None
     if calls := walk.find(body, ir.Call):  # a little math on narrow numbers still waits mostly for memory
         is_light = len(calls) <= _MAX_CALLS and not inner and all(access.array.scalar.size <= 4 for access in found)
-        if not (
-            is_light and all(call.function.options.library and effects.traits(call.function).is_pure for call in calls)
-        ):
+        if not (is_light and all(map(effects.calls_pure_library, calls))):
             return None
     if inner:
         is_plain = set(_outer_loops(body)) == set(walk.find(body, ir.For))
@@ -108,6 +106,4 @@ def _interleaved(body: ir.Body, copies: list[dict[Var, Var]], shared: set[Var]) 
 
 
 def _mentions(statement: ir.Statement, variables: set[Var]) -> bool:
-    return any(
-        not variables.isdisjoint((*walk.uses(part), *walk.targets(part))) for part in walk.statements([statement])
-    )
+    return not variables.isdisjoint(walk.mentioned([statement]))

@@ -4,14 +4,11 @@ Where the program cannot tell which thread runs an iteration, the compiler and t
 GPU as they see fit.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.liveness import inputs
 from offramp.compiler.ir.nodes import Level
-from offramp.compiler.ir.values import Var
 from offramp.compiler.passes.analysis.trace import Trace
 from offramp.compiler.passes.nesting import inner_threads, is_one_loop
 
@@ -34,7 +31,7 @@ class Nest(NamedTuple):
 
     def with_loop(self, statements: ir.Body) -> ir.Body:
         """The kernel's body with these in the loop's place."""
-        return substituted([self.teams], lambda part: statements if part is self.loop else None)
+        return walk.replaced([self.teams], {self.loop: statements})
 
 
 def main_loop(body: ir.Body) -> Nest | None:
@@ -48,7 +45,7 @@ def main_loop(body: ir.Body) -> Nest | None:
     if has_cells or not is_ours or not is_blind(loop.body) or walk.escapes(loop.body):
         return None
     trace = Trace(body)
-    traced = next(step.traced for step in trace.steps if step.original is loop)
+    traced = trace.step_of(loop).traced
     return Nest(teams, threads, loop) if trace.is_invariant(walk.uses(traced)) else None
 
 
@@ -72,17 +69,3 @@ def is_plain_region(region: ir.Region) -> ir.Spread | None:
     around = [part for part in region.body if not isinstance(part, ir.Spread | ir.Barrier | ir.Reduce | ir.Privatize)]
     is_free = loop.claimed and Level.THREAD in loop.levels and is_blind(around + loop.body)
     return loop if is_free else None
-
-
-def carried(body: ir.Body) -> set[Var]:
-    """The variables through which one turn of a loop may pass a value to the next."""
-    return set(inputs(body)).intersection(walk.assigned(body))
-
-
-def substituted(body: ir.Body, change: Callable[[ir.Statement], ir.Body | None]) -> ir.Body:
-    """As `walk.rewrite`, but outermost first, so that `change` sees the original statements."""
-    result: ir.Body = []
-    for statement in body:
-        new = change(statement)
-        result += [walk.map_bodies(statement, lambda inner: substituted(inner, change))] if new is None else new
-    return result

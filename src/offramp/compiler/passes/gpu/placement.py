@@ -21,7 +21,7 @@ from offramp.compiler.passes.gpu.host_checks import without_repeated_checks
 from offramp.compiler.passes.gpu.inner_loops import with_fast_copies
 from offramp.compiler.passes.gpu.jam import USUAL_WIDTH, Jam, jammed, plan_jam
 from offramp.compiler.passes.gpu.kernels import WIDE_BLOCK, Kernel, Tuning
-from offramp.compiler.passes.gpu.main_loop import is_plain_region, substituted
+from offramp.compiler.passes.gpu.main_loop import is_plain_region
 from offramp.compiler.passes.gpu.private_arrays import on_the_stack
 from offramp.compiler.passes.gpu.tallies import with_tallies
 from offramp.devlib import schedules
@@ -42,9 +42,12 @@ def place_main_loop(body: ir.Body, kernel: Kernel, tuning: Tuning) -> ir.Body:
     placer = _Placer(
         loop, facts.axes, facts.jam if tuning.is_wide else None, tuning.is_narrow, Liveness(body).after[shared]
     )
-    placer.in_tiles() if tuning.is_tiled else placer.in_strides()
-    body = substituted(body, lambda part: [*before, *placer.emit.body, *after] if part is shared else None)
-    return substituted(body, lambda part: [] if isinstance(part, ir.Barrier) else None) if tuning.is_tiled else body
+    if tuning.is_tiled:
+        placer.in_tiles()
+    else:
+        placer.in_strides()
+    body = walk.replaced(body, {shared: [*before, *placer.emit.body, *after]})
+    return walk.replaced(body, {barrier: [] for barrier in walk.find(body, ir.Barrier)}) if tuning.is_tiled else body
 
 
 def _with_jammed_team_loop(body: ir.Body) -> ir.Body:
@@ -61,7 +64,7 @@ def _with_jammed_team_loop(body: ir.Body) -> ir.Body:
         return body
     placer = _Placer(loop, [0], Jam(0, USUAL_WIDTH, False), False, Liveness(body).after[loop])
     placer.in_strides()
-    return substituted(body, lambda part: placer.emit.body if part is loop else None)
+    return walk.replaced(body, {loop: placer.emit.body})
 
 
 class _Placer:

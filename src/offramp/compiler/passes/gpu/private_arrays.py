@@ -6,11 +6,10 @@ The driver's heap serves one thread at a time, which would make such a loop thou
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.build import Builder
-from offramp.compiler.ir.liveness import Liveness
+from offramp.compiler.ir.liveness import Liveness, carried
 from offramp.compiler.ir.types import POINTER
 from offramp.compiler.ir.values import NULL, Const, Expr, Op, Var, convert, select
 from offramp.compiler.passes.analysis.trace import Trace
-from offramp.compiler.passes.gpu.main_loop import carried, substituted
 
 BUDGET = 8192  # bytes for each thread
 USUAL_ROOM = 1024  # for an array whose size is known only at run time; a larger one goes to the heap
@@ -36,7 +35,7 @@ def on_the_stack(body: ir.Body, lasting: frozenset[Var]) -> ir.Body:
             place = out.intrinsic("stack", POINTER, detail=room)
             out.assign(target, convert(select(size <= room, place, NULL), target.type))
             placed[request] = out.body
-    return substituted(body, placed.get)
+    return walk.replaced(body, placed)
 
 
 def _points_into(value: Expr, holders: set[Var]) -> bool:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.build import combine, identity, trip_count
-from offramp.compiler.ir.liveness import Liveness
+from offramp.compiler.ir.build import trip_count
+from offramp.compiler.ir.liveness import Liveness, carried
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import FLOAT64
 from offramp.compiler.ir.values import FALSE, ONE, TRUE, Const, Expr, Var, convert, op, substitute
@@ -21,10 +21,10 @@ from offramp.compiler.passes.analysis.dependence import accesses
 from offramp.compiler.passes.analysis.trace import Range, Trace, ranges
 from offramp.compiler.passes.gpu.collapse import is_independent
 from offramp.compiler.passes.gpu.jam import follows
-from offramp.compiler.passes.gpu.main_loop import Nest, carried, main_loop, substituted
+from offramp.compiler.passes.gpu.main_loop import Nest, main_loop
 from offramp.compiler.passes.gpu.tallies import sums
-from offramp.compiler.passes.independence import as_reduction
 from offramp.compiler.passes.nesting import without_level
+from offramp.compiler.passes.reductions import as_reduction, reducing
 from offramp.core.targets import WARP_SIZE
 
 _FEW = 8  # threads of the GPU for each row: so few rows cannot keep it busy
@@ -47,11 +47,10 @@ def team_for_each_row(body: ir.Body, slots: tuple[Var, ...], gpu_threads: int) -
     survey = _Survey(nest, slots)
     if not (chosen := survey.chosen(nest.loop.body)):
         return None
-    loop = replace(nest.loop, body=substituted(nest.loop.body, lambda part: [chosen[part]] if part in chosen else None))
+    regions: dict[ir.Statement, ir.Body] = {inner: [region] for inner, region in chosen.items()}
+    loop = replace(nest.loop, body=walk.replaced(nest.loop.body, regions))
     alone = without_level([loop if part is nest.loop else part for part in nest.threads.body], Level.THREAD)
-    return Rows(
-        survey.pays(list(chosen), gpu_threads), substituted(body, lambda part: alone if part is nest.threads else None)
-    )
+    return Rows(survey.pays(list(chosen), gpu_threads), walk.replaced(body, {nest.threads: alone}))
 
 
 class _Survey:
@@ -87,7 +86,6 @@ class _Survey:
             return None
         if not (loop.independent == TRUE or is_independent(loop, self._nest.loop.body)):
             return None
-        own = {total: Var(total.type, total.name) for total, _ in accumulators}
         spread = ir.Spread(
             Level.THREAD | Level.LANE,
             (loop.counter,),
@@ -99,14 +97,8 @@ class _Survey:
             ends_together=True,
             span=loop.span,
         )
-        body: ir.Body = [
-            ir.Assign(own[total], identity(how, total.type), span=loop.span) for total, how in accumulators
-        ]
-        body += walk.rename([spread], own)
-        for total, how in accumulators:
-            fold = ir.Assign(total, combine(how, total, own[total]), span=loop.span)
-            body.append(ir.Reduce(Level.THREAD, how, own[total], [fold], span=loop.span))
-        return ir.Region(Level.THREAD, body, shared=tuple(own), span=loop.span)
+        body = reducing([spread], accumulators, Level.THREAD, loop.span)
+        return ir.Region(Level.THREAD, body, shared=tuple(total for total, _ in accumulators), span=loop.span)
 
     def _accumulators(self, loop: ir.For) -> list[ir.Accumulator] | None:
         """None if anything else outlives an iteration."""

@@ -20,7 +20,7 @@ from offramp.compiler.ir.values import Expr, Op, Var, convert, uncast
 from offramp.compiler.passes.analysis.dependence import Access, accesses
 from offramp.compiler.passes.analysis.footprints import footprint
 from offramp.compiler.passes.analysis.trace import Trace
-from offramp.compiler.passes.gpu.main_loop import main_loop, substituted
+from offramp.compiler.passes.gpu.main_loop import main_loop
 from offramp.compiler.passes.synchronize import addend_of
 from offramp.core.native import Address
 from offramp.devlib import tallies
@@ -46,7 +46,7 @@ def _without_copies(body: ir.Body, partial: Var, total: Var) -> ir.Body:
                 return []
         return None
 
-    return walk.rename(substituted(body, change), {partial: total})
+    return walk.rename(walk.rewrite_outermost(body, change), {partial: total})
 
 
 def _with_atomics(body: ir.Body, partial: Var) -> ir.Body | None:
@@ -75,7 +75,7 @@ def _ending_in_atomic(
     if not (isinstance(load, ir.Load) and store in elements and elements[load].is_same_element(elements[store])):
         return [*before, store]
     between = before[before.index(load) + 1 :]
-    cut = next((at for at, part in enumerate(between) if load.target in _mentioned([part])), len(between))
+    cut = next((at for at, part in enumerate(between) if load.target in walk.mentioned([part])), len(between))
     update = between[cut:]
     is_arithmetic = all(isinstance(part, ir.Assign | ir.Check) for part in update)
     changed = {load.target, *walk.assigned(update)}
@@ -88,10 +88,6 @@ def _ending_in_atomic(
     steps = [*update, ir.Assign(load.target, store.value, span=store.span)]
     atomic = ir.Atomic(load.target, store.destination, store.indices, steps, span=store.span)
     return [*before[: before.index(load)], *between[:cut], atomic]
-
-
-def _mentioned(body: ir.Body) -> set[Var]:
-    return set(walk.assigned(body)).union(*map(walk.uses, walk.statements(body)))
 
 
 def _only_atomics_touch(body: ir.Body, array: Var) -> bool:
@@ -116,7 +112,7 @@ def sums(body: ir.Body) -> dict[Var, list[ir.Atomic]]:
     assigned = walk.assigned(body)
 
     def is_sum(atomic: ir.Atomic) -> bool:
-        elsewhere = _mentioned(substituted(body, lambda part: [] if part is atomic else None))
+        elsewhere = walk.mentioned(walk.replaced(body, {atomic: []}))
         own = walk.assigned(atomic.body)
         return (
             atomic.value in own

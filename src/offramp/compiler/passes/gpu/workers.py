@@ -27,15 +27,12 @@ def form_workers(function: ir.Function) -> ir.Body:
         return function.body
     liveness = Liveness(function.body, frozenset(function.results))
 
-    def formed(body: ir.Body) -> ir.Body:
-        return [
-            replace(statement, body=_Worker(liveness, statement).whole(), lanes=None)
-            if isinstance(statement, ir.Region) and statement.lanes is not None
-            else walk.map_bodies(statement, formed)
-            for statement in body
-        ]
+    def change(region: ir.Statement) -> ir.Body | None:
+        if isinstance(region, ir.Region) and region.lanes is not None:
+            return [replace(region, body=_Worker(liveness, region).whole(), lanes=None)]
+        return None
 
-    return formed(function.body)
+    return walk.rewrite_outermost(function.body, change)
 
 
 def _takes_block(statement: ir.Statement) -> bool:
