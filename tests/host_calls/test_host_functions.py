@@ -178,6 +178,29 @@ def test_raise_and_assert_name_the_line_and_the_thread(device):
     assert caught_from(SystemExit, 4, "")[0].code == 3
 
 
+@jit
+def outlasts(flag, spins):
+    total = 0
+    with omp("target parallel num_threads(33) map(tofrom: flag) reduction(+: total)"):
+        if spins and omp_get_thread_num() == 0:
+            raise Refused(0, reason="the flag stays clear")
+        seen = 0
+        while spins and omp_get_thread_num() == 32 and not seen:
+            with omp("atomic read"):
+                seen = flag[0]
+        total += seen
+    with omp("target teams distribute parallel for reduction(+: total)"):
+        for i in range(10**14):
+            total += vet(i, "raise") if i == 300 else i % 7
+    return total
+
+
+@pytest.mark.parametrize("spins", [True, False])
+def test_an_exception_stops_threads_that_would_run_for_ever(device, spins):
+    with pytest.raises(Refused):
+        outlasts(np.zeros(1, int), spins)
+
+
 def test_an_exception_outside_regions_has_no_note():
     with pytest.raises(KeyError) as caught:
         define("def f(n): raise KeyError(n)")(3)

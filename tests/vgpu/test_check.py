@@ -131,8 +131,8 @@ def program(request, tmp_path_factory):
         assert not os.environ.get("OFFRAMP_TEST_GCC"), "gcc-12-offload-nvptx is not installed"
         pytest.skip("needs gcc-12-offload-nvptx")
     path = tmp_path_factory.mktemp("gcc") / request.param
-    source, only_on_device = HERE / "programs" / f"{path.name}.c", "-Wl,--defsym=__assert_func=0"
-    subprocess.run([gcc, *GCC_OPTIONS, f"-f{path.name}", only_on_device, source, "-o", path, "-lm"], check=True)
+    source = HERE / "programs" / f"{path.name}.c"
+    subprocess.run([gcc, *GCC_OPTIONS, f"-f{path.name}", source, "-o", path, "-lm"], check=True)
     return path
 
 

@@ -44,6 +44,7 @@ from offramp.compiler.passes.safety.gate import gate
 from offramp.compiler.passes.safety.overlap import order_overlapping_loops
 from offramp.compiler.passes.safety.races import check_races, check_tasks
 from offramp.compiler.passes.simplify import answer_queries, remove_dead_code, simplify
+from offramp.compiler.passes.stopping import stop_after_failure
 from offramp.compiler.passes.sums import refine_sums
 from offramp.compiler.passes.synchronize import Synchronizer
 from offramp.compiler.passes.tasks import prepare_tasks, with_helpers
@@ -144,6 +145,7 @@ class HostCompilation(_Compilation):
         yield "residence", lambda f: offload.refuse_resident_arrays(f.body)
         yield "sums", lambda f: refine_sums(f.body, on_gpu=False)
         yield "teams", lambda f: partition.drop_idle_teams(f.body)
+        yield "stopping", lambda f: stop_after_failure(f.body, on_gpu=False)
         yield from self._sharing_stages()
         if is_entry:
             yield "widths", assume_widths
@@ -237,6 +239,7 @@ class GpuCompilation(_Compilation):
     def _kernel_stages(self, each: grid.Grid) -> Iterator[Stage]:
         yield "kernel", lambda f: each.place_slots(refine_sums(f.body, on_gpu=True))
         yield "place", lambda f: place_main_loop(f.body, each.kernel, each.tuning)
+        yield "stopping", lambda f: stop_after_failure(f.body, on_gpu=True)
         yield from self._middle_stages(has_soft_barriers=False)
         yield "workers", form_workers
         yield "shuffles", lambda f: guard_shuffles(f.body)

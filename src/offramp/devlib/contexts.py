@@ -59,3 +59,9 @@ def has_failed(team: Team) -> bool:
     if arch():
         return atomic_load(context().failure.site) != NO_FAILURE
     return (bool(team) and atomic_load(team.state) == FAILED) or atomic_load(context().call.is_stopped) != 0
+
+
+@native(inline=True)
+def is_in_vain() -> bool:
+    """Whether the region is going to raise, whatever this thread does."""
+    return has_failed(context().team)

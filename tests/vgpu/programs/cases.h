@@ -1,5 +1,6 @@
 /* Runs the cases that are named on the command line, each on fresh arrays, and prints their results. */
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,10 +8,14 @@
 #define N 1000
 #define CASE(name) {#name, name}
 
-/* The host's assert calls a function that the device's C library lacks. This is the device's own. */
-void __assert_func(const char *file, int line, const char *function, const char *text);
-#pragma acc routine(__assert_func) seq
-#define ASSERT(holds) ((holds) ? (void)0 : __assert_func(__FILE__, __LINE__, __func__, #holds))
+/* What assert calls. The device's C library lacks it. */
+#pragma omp declare target
+#pragma acc routine seq
+__attribute__((noipa)) void __assert_fail(const char *text, const char *file, unsigned line, const char *function) {
+    printf("%s:%u: %s: assertion `%s` failed\n", file, line, function, text);
+    abort();
+}
+#pragma omp end declare target
 
 struct test_case {
     const char *name;

@@ -134,7 +134,7 @@ static long created_not_copied(void) {
 static long failed_assertion(void) {
 #pragma acc parallel loop copyin(a)
     for (int i = 0; i < N; i++)
-        ASSERT(a[i] != 77);
+        assert(a[i] != 77);
     return 0;
 }
 

@@ -225,7 +225,7 @@ static long wrong_direction(void) {
 
 static long failed_assertion(void) {
 #pragma omp target
-    ASSERT(a[3] == 4);
+    assert(a[3] == 4);
     return 0;
 }
 

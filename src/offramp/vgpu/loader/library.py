@@ -10,7 +10,7 @@ from offramp.vgpu.ptx.reader import read
 from offramp.vgpu.ptx.syntax import Unit
 
 PRINT, FAIL_ASSERTION = range(2)
-REPLACEMENTS = ("__assert_func",)  # ours even where a module has its own: that of GCC's C library says nothing
+REPLACEMENTS = ("__assert_func", "__assert_fail")  # ours even where a module has its own, so that a report has the text
 
 _TEXT = f"""
 .version 6.0
@@ -39,6 +39,11 @@ _TEXT = f"""
     .reg .b64 %wide_line;
     cvt.u64.u32 %wide_line, %line;
     vgpu_host.u64 _, {FAIL_ASSERTION}, %text, %file, %wide_line, %function;
+}}
+
+.weak .func __assert_fail(.reg .b64 %text, .reg .b64 %file, .reg .b32 %line, .reg .b64 %function)
+{{
+    call __assertfail, (%text, %file, %line, %function, 1);
 }}
 
 .weak .func __assert_func(.reg .b64 %file, .reg .b32 %line, .reg .b64 %function, .reg .b64 %text)
