@@ -60,7 +60,9 @@ def acc_get_device_type() -> int:
 
 def acc_get_device_num(device_type: int = acc_device_current) -> int:
     names, current = _names(device_type), str(devices.current() or devices.last_gpu.get(None))
-    return names.index(current) if current in names else 0 if names else -1
+    if not names:
+        return -1
+    return names.index(current) if current in names else 0
 
 
 def _by_type(routine: Callable[[int], int], emit: Emitter, device_type: Value | None = None) -> Value:

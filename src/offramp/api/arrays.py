@@ -15,6 +15,7 @@ from offramp.api import interchange
 from offramp.api.interchange import DeviceType, Loan
 from offramp.compiler.frontend.values import array_type
 from offramp.core import events
+from offramp.core.memory import array_at
 from offramp.runtime import cuda, devices, resident
 from offramp.runtime.accelerator import Accelerator
 from offramp.runtime.resident import Allocation
@@ -143,7 +144,7 @@ def _copied_to(device: Accelerator | None, source: npt.NDArray[Any]) -> DeviceAr
         events.serve_python()
         with events.copying(events.Kind.TO_DEVICE, 0, source.nbytes):
             device.upload(allocation.address, source.ctypes.data, source.nbytes)
-    memory = resident.array_at(allocation.address, source.shape, source.strides, source.dtype, True, allocation)
+    memory = array_at(allocation.address, source.shape, source.strides, source.dtype, True, allocation)
     return DeviceArray(device, resident.opaque(memory), allocation)
 
 
@@ -197,9 +198,9 @@ def unwrapped(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
             if loan.device:
                 on_devices[loan.device][id(thing)] = loan.memory
                 has_foreign_memory |= not (is_ours and thing._allocation)
-    # Foreign memory may overlap any other, ours included, so all get new shadows together.
-    for device, memories in on_devices.items() if has_foreign_memory else ():
-        arrays.update(zip(memories, resident.shadows(device, list(memories.values())), strict=True))
+    if has_foreign_memory:  # it may overlap any other, ours included, so all get new shadows together
+        for device, memories in on_devices.items():
+            arrays.update(zip(memories, resident.shadows(device, list(memories.values())), strict=True))
     return _replaced(arguments, lambda thing: arrays.get(id(thing), thing)) if arrays else arguments
 
 

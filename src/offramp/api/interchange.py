@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offramp.core.memory import array_at
 from offramp.runtime import cuda, devices
 from offramp.runtime.accelerator import Accelerator
-from offramp.runtime.resident import array_at, opaque
+from offramp.runtime.resident import opaque
 
 _VERSION = (1, 0)
 _LEGACY_STREAM = 1  # the number of CUDA's legacy default stream, in both protocols
@@ -41,8 +42,8 @@ def borrow(thing: Any) -> Loan | None:
     """None if the thing is no array. If it is one that cannot be had, a `BufferError` says why."""
     try:
         # PyTorch may note a change of sign without making it, and neither protocol would tell.
-        for state in ("neg", "conj") if hasattr(thing, "resolve_neg") else ():
-            if getattr(thing, f"is_{state}")():
+        for state in ("neg", "conj"):
+            if hasattr(thing, "resolve_neg") and getattr(thing, f"is_{state}")():
                 raise BufferError(f"it is a lazy view: call its resolve_{state}()")
         if interface := getattr(thing, "__cuda_array_interface__", None):
             return _from_interface(interface, thing)

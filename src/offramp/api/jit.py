@@ -97,8 +97,9 @@ class CompiledFunction(Generic[P, R]):
 
     def _link(self) -> None:
         chain: Callable[..., Any] = self._unmatched
-        for entry in self._entries if self._is_positional else ():
-            chain = entry.before(chain)
+        if self._is_positional:
+            for entry in self._entries:
+                chain = entry.before(chain)
         self.__call__ = (_diversion and _diversion(self)) or chain  # type: ignore[method-assign]
 
     @functools.cached_property

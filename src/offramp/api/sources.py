@@ -26,7 +26,9 @@ def source_lines(function: Callable[..., Any]) -> Sequence[str]:
     is_shared_name = file in ("<string>", "<stdin>")  # what is cached under those may be any other code's
     if not is_shared_name and (lines := linecache.getlines(file, function.__globals__)):
         return lines
-    for text in _candidates(function) if file.startswith("<") else ():
+    if not file.startswith("<"):
+        return ()
+    for text in _candidates(function):
         if function.__code__.co_name in text and _is_made_from(function.__code__, text):
             return give_source(function, re.findall(r".*\n", text + "\n"))
     return ()

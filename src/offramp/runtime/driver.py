@@ -73,8 +73,6 @@ def driver() -> Driver | DeviceError:
         (status,) = bindings.cuInit(0)
     except RuntimeError as refusal:  # the bindings' word for a driver that lacks an entry point
         return DeviceError(f"NVIDIA's driver is too old for the installed cuda-bindings: {refusal}")
-    return (
-        DeviceError(f"there is no CUDA GPU here: the driver says {status.name}")
-        if status
-        else Driver(bindings, library)
-    )
+    if status:
+        return DeviceError(f"there is no CUDA GPU here: the driver says {status.name}")
+    return Driver(bindings, library)

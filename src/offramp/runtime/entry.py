@@ -128,8 +128,9 @@ class Entry:
             yield from self._constant(thing)
             return
         yield self._pattern(Kind.RECORD if isinstance(thing, np.void) else _kind_of(kind), type(thing), kind)
-        for pair in zip(thing, kind, strict=True) if isinstance(kind, tuple) else ():
-            yield from self._input(*pair)
+        if isinstance(kind, tuple):
+            for pair in zip(thing, kind, strict=True):
+                yield from self._input(*pair)
 
     def _captured(self, thing: Any, value: Value) -> Iterator[Any]:
         if isinstance(value, tuple):
@@ -179,4 +180,6 @@ def _kind_of(kind: ValueType) -> Kind:
         return Kind.COMPLEX
     if isinstance(kind, Scalar):
         return _PYTHON_KINDS[kind.kind] if kind.weak else Kind.SCALAR
-    return Kind.TUPLE if isinstance(kind, tuple) else Kind.HELD if held_by(kind) else Kind.ARRAY
+    if isinstance(kind, tuple):
+        return Kind.TUPLE
+    return Kind.HELD if held_by(kind) else Kind.ARRAY

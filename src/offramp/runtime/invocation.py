@@ -135,7 +135,9 @@ class Invocation:
     def perform_plainly(self, handlers: Handlers, words: memoryview, starts: Iterable[int]) -> None:
         """As `perform`, but faster, for the records at these words. Their handlers are all plain."""
         with self._lock:
-            for start in starts if self.error is None else ():
+            if self.error is not None:
+                return
+            for start in starts:
                 handler = handlers[words[start]]
                 try:
                     values = handler.unpack(words, 8 * start)

@@ -148,9 +148,8 @@ class Launcher:
                 limit = MAX_BLOCK_SIZE if threads > MAX_BLOCK_SIZE // 2 else MAX_BLOCK_SIZE // 2
                 loaded = self._load(kernel, tuning._replace(max_threads=limit), device)
             arrangement = shapes.arrange(device, kernel, tuning, loaded, work, arrays)
-            run = KernelRun(
-                device, loaded, arrangement, arrays, windows, functools.partial(_describe, device, mappings)
-            )
+            describe = functools.partial(_describe, device, mappings)
+            run = KernelRun(device, loaded, arrangement, arrays, windows, describe)
         except BaseException:
             with device.lock:
                 device.present.exit(mappings, failed=True)
@@ -224,19 +223,7 @@ def _on_device(device: Accelerator, arrays: list[View], mappings: list[Mapping])
 def _describe(device: Accelerator, mappings: list[Mapping], address: int) -> str | None:
     """The user's array and element at a device address."""
     for array, section, motion in mappings:
-        if not (copy := device.present.find(section)):
-            continue
-        rest = address - copy.translate(array.extent[0])
-        index = [0] * len(array.shape)
-        for axis in sorted(range(len(index)), key=lambda axis: -abs(array.strides[axis])):
-            if array.strides[axis] and array.shape[axis] > 1:
-                index[axis], rest = divmod(rest, abs(array.strides[axis]))
-        if 0 <= rest < array.type.element.size and all(
-            0 <= at < size for at, size in zip(index, array.shape, strict=True)
-        ):
-            shown = (
-                size - 1 - at if stride < 0 else at
-                for at, size, stride in zip(index, array.shape, array.strides, strict=True)
-            )
-            return f"{motion.name}[{', '.join(map(str, shown))}]"
+        copy = device.present.find(section)
+        if copy and (index := array.index_at(address - copy.translate(array.extent[0]))) is not None:
+            return f"{motion.name}[{', '.join(map(str, index))}]"
     return None

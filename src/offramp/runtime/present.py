@@ -75,11 +75,8 @@ class PresentTable:
         """The first copy that has any part of the array."""
         low, high = array.extent
         position = bisect.bisect_right(self._copies, low, key=lambda copy: copy.high)
-        return (
-            self._copies[position]
-            if array.size and position < len(self._copies) and self._copies[position].low < high
-            else None
-        )
+        is_found = array.size and position < len(self._copies) and self._copies[position].low < high
+        return self._copies[position] if is_found else None
 
     def enter(self, mappings: Sequence[Mapping], keep: bool = False) -> None:
         """Makes the sections present, or none of them. To `keep` them is to hold their arrays as long as they are."""
@@ -113,9 +110,9 @@ class PresentTable:
         for copy in {self._copy_of(mapping.section) for mapping in mappings}:
             copy.users += 1
             copy.dynamic += keep
-        for mapping in mappings if keep else ():
-            kept = self._copy_of(mapping.section).kept
-            kept += [] if kept else [mapping.array.hold()]
+        for mapping in mappings:
+            if keep and not (kept := self._copy_of(mapping.section).kept):
+                kept.append(mapping.array.hold())
 
     def exit(self, mappings: Sequence[Mapping], failed: bool = False) -> None:
         """Brings back what no other mapping still uses. After a failure, that is only what was also copied in."""

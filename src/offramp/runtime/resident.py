@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from offramp.core.memory import array_at
 from offramp.runtime.accelerator import Accelerator
 from offramp.runtime.present import merged
 
@@ -43,13 +44,6 @@ class Wrapper:
 def opaque(array: Any) -> Any:
     """Marks an array whose elements the host must not use."""
     return array.view(_Opaque)
-
-
-def array_at(address: int, shape: Any, strides: Any, dtype: np.dtype[Any], writable: bool, owner: object) -> Any:
-    """An array that keeps `owner` alive. NumPy would allocate one in place of a null address."""
-    data = (address or _ALIGNMENT, not writable)
-    interface = {"version": 3, "data": data, "shape": shape, "strides": strides, "typestr": f"V{dtype.itemsize}"}
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).view(dtype)
 
 
 def moved(array: Any, distance: int, owner: object) -> Any:

@@ -141,10 +141,9 @@ def arrange(
 
 def _affordable_copies(device: Accelerator, work: Work, size: int) -> int:
     """More threads end the loop sooner, but each has a copy of so many bytes to fill and to fold."""
-    balanced = min(
-        math.isqrt(work.iterations * _BYTES_IN_A_LATENCY // size), device.memory_size // _COPIES_SHARE // size
-    )
-    return max(balanced, COPIES_BUDGET // size)
+    balanced = math.isqrt(work.iterations * _BYTES_IN_A_LATENCY // size)
+    fitting = device.memory_size // _COPIES_SHARE // size
+    return max(min(balanced, fitting), COPIES_BUDGET // size)
 
 
 def _free_threads(device: Accelerator, kernel: Kernel, work: Work, turns: int, copy_size: int) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 
 from offramp.compiler.ir.types import INT8, Array, Scalar, Type
 from offramp.compiler.units import native_address
+from offramp.core.memory import array_at
 from offramp.devlib import arrays
 
 
@@ -68,13 +69,25 @@ class View(NamedTuple):
     def is_dense(self) -> bool:
         """Whether its elements fill its extent."""
         step = self.type.element.size
-        for stride, size in sorted(
-            (abs(stride), size) for size, stride in zip(self.shape, self.strides, strict=True) if size > 1
-        ):
+        axes = [(abs(stride), size) for size, stride in zip(self.shape, self.strides, strict=True) if size > 1]
+        for stride, size in sorted(axes):
             if stride != step:
                 return False
             step *= size
         return True
+
+    def index_at(self, offset: int) -> list[int] | None:
+        """The element that lies so many bytes into its extent, if any does."""
+        index = [0] * len(self.shape)
+        for axis in sorted(range(len(index)), key=lambda axis: -abs(self.strides[axis])):
+            size, stride = self.shape[axis], self.strides[axis]
+            if stride and size > 1:
+                index[axis], offset = divmod(offset, abs(stride))
+            if not 0 <= index[axis] < size:
+                return None
+            if stride < 0:
+                index[axis] = size - 1 - index[axis]
+        return index if 0 <= offset < self.type.element.size else None
 
     def twin(self) -> tuple[Any, "View"]:
         """New bytes of the same extent, and an array of the same layout in them."""
@@ -93,18 +106,12 @@ class View(NamedTuple):
 
     def shared(self) -> Any:
         """As `numpy`, for the user's code: it may be read-only, and it keeps the memory alive."""
-        low, high = self.extent
-        memory: Any = (ctypes.c_char * (high - low)).from_address(low)
-        vars(memory)["owner"] = self.hold() if self.owner else None
-        array = np.ndarray(self.shape, self.type.element.dtype, memory, (self.data - low) * (high > low), self.strides)
-        array.flags.writeable = self.type.writable
-        return array
+        owner = self.hold() if self.owner else None
+        return array_at(self.data, self.shape, self.strides, self.type.element.dtype, self.type.writable, owner)
 
     def numpy(self) -> Any:
         """The host's memory at these addresses."""
-        low, high = self.extent
-        memory = memoryview((ctypes.c_char * (high - low)).from_address(low))
-        return np.ndarray(self.shape, self.type.element.dtype, memory, self.data - low, self.strides)
+        return array_at(self.data, self.shape, self.strides, self.type.element.dtype, writable=True)
 
 
 def slot_count(types: Iterable[Type]) -> int:

@@ -6,7 +6,6 @@ That costs a call into Python, so small arrays stay in compiled code, and so doe
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import BOOL, INT, Array
 from offramp.compiler.ir.values import Const, Expr, convert, data, op, shape, strides
 from offramp.core.errors import Span
+from offramp.core.memory import array_at
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +41,7 @@ def numbers_of(array: Expr) -> tuple[Expr, ...]:
 def array_from(kind: Array, numbers: Iterator[int]) -> Any:
     """Takes what `numbers_of` gave."""
     address, layout = next(numbers), tuple(itertools.islice(numbers, 2 * kind.ndim))
-    interface = {
-        "version": 3,
-        "typestr": kind.element.dtype.str,
-        "data": (address, not kind.writable),
-        "shape": layout[: kind.ndim],
-        "strides": layout[kind.ndim :],
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(kind.element.dtype)
+    return array_at(address, layout[: kind.ndim], layout[kind.ndim :], kind.element.dtype, kind.writable)
 
 
 def are_on_host(*arrays: Expr) -> Expr:
