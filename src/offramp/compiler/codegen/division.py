@@ -32,12 +32,8 @@ def _truncating(dividend: Expr, divisor: Expr) -> tuple[Expr, Expr]:
 def _vector_quotient(dividend: Expr, divisor: Expr) -> Expr:
     floats = like(dividend.type, FLOAT64)
     if dividend.scalar.bits <= 32:  # then the rounded quotient is never carried across an integer
-        exact = op("divide", convert(dividend, floats), convert(divisor, floats))
-        return (
-            convert(exact, dividend.type)
-            if dividend.type.kind == "u"
-            else select(divisor.equals(-1), -dividend, convert(exact, dividend.type))
-        )
+        whole = convert(op("divide", convert(dividend, floats), convert(divisor, floats)), dividend.type)
+        return whole if dividend.type.kind == "u" else select(divisor.equals(-1), -dividend, whole)
     if dividend.type.kind == "u":
         return _unsigned_quotient(dividend, divisor)
     magnitudes = (build.as_unsigned(op("abs", operand)) for operand in (dividend, divisor))

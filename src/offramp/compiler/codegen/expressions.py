@@ -171,9 +171,12 @@ class ExpressionWriter:
 def _conversion(old: Scalar | Pointer, new: Scalar | Pointer) -> str:
     if isinstance(old, Pointer) or isinstance(new, Pointer):
         return "ptrtoint" if isinstance(old, Pointer) else "inttoptr"
-    sign = "s" if "i" in (old.kind, new.kind if old.kind == "f" else "") else "u"
+    if old.kind == new.kind == "f":
+        return "fpext" if new.bits > old.bits else "fptrunc"
     if old.kind == "f":
-        return f"fpto{sign}i" if new.kind != "f" else "fpext" if new.bits > old.bits else "fptrunc"
+        return "fptosi" if new.kind == "i" else "fptoui"
     if new.kind == "f":
-        return f"{sign}itofp"
-    return "trunc" if new.bits < old.bits else "sext" if sign == "s" else "zext"
+        return "sitofp" if old.kind == "i" else "uitofp"
+    if new.bits < old.bits:
+        return "trunc"
+    return "sext" if old.kind == "i" else "zext"

@@ -25,7 +25,6 @@ class Site(NamedTuple):
     action: Any
     span: Span
     types: tuple[Type, ...]
-    result_types: tuple[Type, ...] = ()
 
 
 class Sites(list[Site]):
@@ -61,11 +60,8 @@ def record_failures(body: ir.Body, sites: Sites, on_gpu: bool) -> ir.Body:
             case ir.Callback(_, Request()):
                 _call_host(emit, statement, sites.number(Site(statement.request, statement.span, ())))
             case ir.Callback(targets, request, operands):
-                types = (tuple(value.type for value in group) for group in (operands, targets))
-                site, slots = (
-                    sites.number(Site(request, statement.span, *types)),
-                    emit.pack(operands, slot_count(targets)),
-                )
+                site = sites.number(Site(request, statement.span, tuple(value.type for value in operands)))
+                slots = emit.pack(operands, slot_count(targets))
                 emit.check(emit.compute(failures.call_python, site, convert(slots, Pointer(Address))), None)
                 emit.load_slots(slots, targets)
             case _:

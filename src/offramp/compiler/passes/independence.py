@@ -104,11 +104,7 @@ def apartness(all_pairs: Pairs, trace: Trace, separated: Callable[[Access, Acces
     for write, other in pairs:
         if not trace.is_invariant(write.array.variables | other.array.variables):
             return "it makes views of arrays, whose elements cannot be told apart"
-        is_alike = (write.array.array.ndim, write.array.scalar.size) == (
-            other.array.array.ndim,
-            other.array.scalar.size,
-        )
-        apart = separated(write, other) if is_alike else FALSE
+        apart = separated(write, other) if _are_alike(write.array, other.array) else FALSE
         if write.array != other.array:
             apart_if_same.setdefault((write.array, other.array), []).append(apart)
         elif apart == FALSE:
@@ -125,6 +121,10 @@ def apartness(all_pairs: Pairs, trace: Trace, separated: Callable[[Access, Acces
         return all_of([*dict.fromkeys(conditions), *tests])
 
     return Independence((), test, is_doubtful=all_of(conditions) != TRUE)
+
+
+def _are_alike(first: Expr, second: Expr) -> bool:
+    return first.array.ndim == second.array.ndim and first.scalar.size == second.scalar.size
 
 
 def _name(access: Access) -> str:

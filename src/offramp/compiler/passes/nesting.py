@@ -88,14 +88,14 @@ def serialized(body: ir.Body, allowed: Level | None) -> ir.Body:
                 )
                 result.append(replace(statement, function=function.team_form))
             case _:
-                is_alone = (
-                    isinstance(statement, ir.Task | ir.Atomic)
-                    or getattr(statement, "why", None) is ir.Exclusion.CRITICAL
-                )
-                result.append(
-                    walk.map_bodies(statement, functools.partial(serialized, allowed=None if is_alone else allowed))
-                )
+                inside = None if _is_for_one_thread(statement) else allowed
+                result.append(walk.map_bodies(statement, functools.partial(serialized, allowed=inside)))
     return result
+
+
+def _is_for_one_thread(statement: ir.Statement) -> bool:
+    is_critical = isinstance(statement, ir.Exclusive) and statement.why is ir.Exclusion.CRITICAL
+    return is_critical or isinstance(statement, ir.Task | ir.Atomic)
 
 
 def starts_threads(body: ir.Body) -> list[ir.Region]:
@@ -107,11 +107,10 @@ def _as_lone_member(body: ir.Body, level: Level) -> ir.Body:
     if not (effects.asks_where_it_runs(body) or walk.contains(body, ir.Call)):
         return body
     emit, failed = library_emitter(), Var(BOOL)
-    outer = (
-        emit.compute(block.enter_teams)
-        if level == Level.TEAM
-        else emit.compute(block.enter_parallel, Const(0, Pointer(Team)), ZERO, ONE)
-    )
+    if level == Level.TEAM:
+        outer = emit.compute(block.enter_teams)
+    else:
+        outer = emit.compute(block.enter_parallel, Const(0, Pointer(Team)), ZERO, ONE)
     emit.emit(ir.Guard(failed, body))
     emit.call(block.leave, outer)
     emit.check(~failed, None)
@@ -122,9 +121,8 @@ def _filled(teams: ir.Region) -> ir.Region:
     """A bare `teams distribute` would use one lane of each block. If it cannot tell, every lane takes iterations."""
     if teams.count is not None or not is_one_loop(teams.body) or effects.asks_where_it_runs(teams.body):
         return teams
-    if not all(
-        Level.TEAM in part.levels and part.team_chunk is None for part in teams.body if isinstance(part, ir.Spread)
-    ):
+    loops = (part for part in teams.body if isinstance(part, ir.Spread))
+    if not all(Level.TEAM in loop.levels and loop.team_chunk is None for loop in loops):
         return teams
     body = [
         replace(part, levels=part.levels | Level.THREAD) if isinstance(part, ir.Spread | ir.Reduce) else part

@@ -44,9 +44,11 @@ def _own_statements(body: ir.Body, leaves_only: bool = False) -> list[ir.Stateme
     """Those that are not in an inner region or task."""
     found = []
     for statement in body:
-        found += [] if leaves_only and statement.BODIES else [statement]
-        for inner in () if isinstance(statement, ir.Region | ir.Task) else walk.bodies(statement):
-            found += _own_statements(inner, leaves_only)
+        if not (leaves_only and statement.BODIES):
+            found.append(statement)
+        if not isinstance(statement, ir.Region | ir.Task):
+            for inner in walk.bodies(statement):
+                found += _own_statements(inner, leaves_only)
     return found
 
 

@@ -27,7 +27,7 @@ class Remarks:
 
 def describe_sharing(function: ir.Function, remarks: Remarks) -> None:
     for region in walk.reachable(function.body):
-        if isinstance(region, ir.Region):
+        if isinstance(region, ir.Region) and not inner_threads(region):
             reduces = [part for part in region.body if isinstance(part, ir.Reduce)]
             partials = {reduce.partial.name: reduce.operator for reduce in reduces if isinstance(reduce.partial, Var)}
             for loop in (part for part in region.body if isinstance(part, ir.Spread)):
@@ -39,6 +39,6 @@ def describe_sharing(function: ir.Function, remarks: Remarks) -> None:
                 "private": [variable.name for variable in assigned if variable.name not in (*partials, *shared)],
                 "reduced": [f"{name} ({operator})" for name, operator in partials.items()],
             }
-            for kind, names in groups.items() if not inner_threads(region) else ():
+            for kind, names in groups.items():
                 if listed := ", ".join(sorted(set(filter(None, names)))):
                     remarks.add(region.span, f"{kind}: {listed}")

@@ -113,8 +113,9 @@ def _own_callbacks(body: ir.Body) -> Iterator[ir.Callback]:
     for statement in body:
         if isinstance(statement, ir.Callback):
             yield statement
-        for inner in () if isinstance(statement, ir.Region | ir.Task | ir.Offload) else walk.bodies(statement):
-            yield from _own_callbacks(inner)
+        if not isinstance(statement, ir.Region | ir.Task | ir.Offload):
+            for inner in walk.bodies(statement):
+                yield from _own_callbacks(inner)
 
 
 def _handed_on(statement: ir.Statement) -> set[Var]:

@@ -22,11 +22,9 @@ def answer_queries(body: ir.Body, answers: Mapping[str, int]) -> ir.Body:
     def answered(value: Expr) -> Expr:
         if not (isinstance(value, Op) and effects.mentions(value, *answers)):
             return value
-        return (
-            Const(answers[value.name])
-            if value.name in answers
-            else value.with_operands(tuple(map(answered, value.operands)))
-        )
+        if value.name in answers:
+            return Const(answers[value.name])
+        return value.with_operands(tuple(map(answered, value.operands)))
 
     def change(statement: ir.Statement) -> ir.Body | None:
         asks = any(effects.mentions(operand, *answers) for operand in walk.operands(statement))
@@ -148,7 +146,9 @@ class _Propagator:
         """Of what a statement assigns, knows the constants on which all the paths out of it agree."""
         assigned = walk.assigned([statement])
         self._forget(assigned)
-        for variable in assigned if ends else ():
+        if not ends:
+            return
+        for variable in assigned:
             value = ends[0].get(variable)
             if isinstance(value, Const) and all(_is_same_number(end.get(variable), value) for end in ends):
                 self._known[variable] = value

@@ -16,16 +16,18 @@ def refine_sums(body: ir.Body, on_gpu: bool) -> ir.Body:
     result: ir.Body = []
     for statement in body:
         loop = [statement]
-        for partial, operator in statement.accumulators if isinstance(statement, ir.Spread) else ():
-            if (
-                operator == "+"
-                and partial.type == FLOAT32
-                and only_folds_into(walk.bodies(statement)[0], partial, ("add", "sub"))
-            ):
-                loop = _refine(loop, partial, on_gpu)
+        for partial in _float32_sums(statement):
+            loop = _refine(loop, partial, on_gpu)
         # Outermost first, since the loops inside may add to the same partial result.
         result += [walk.map_bodies(part, lambda inner: refine_sums(inner, on_gpu)) for part in loop]
     return result
+
+
+def _float32_sums(loop: ir.Statement) -> list[Var]:
+    if not isinstance(loop, ir.Spread):
+        return []
+    sums = (partial for partial, operator in loop.accumulators if operator == "+" and partial.type == FLOAT32)
+    return [partial for partial in sums if only_folds_into(loop.body, partial, ("add", "sub"))]
 
 
 def _refine(loop: ir.Body, partial: Var, on_gpu: bool) -> ir.Body:
@@ -39,9 +41,7 @@ def _refine(loop: ir.Body, partial: Var, on_gpu: bool) -> ir.Body:
             return [replace(statement, accumulators=tuple(accumulators))]
         if isinstance(statement, ir.Region | ir.Task | ir.Sharing) and partial in statement.shared:
             return [replace(statement, shared=(*statement.shared, extra))]
-        if not (
-            isinstance(statement, ir.Assign) and statement.target is partial and partial in statement.value.variables
-        ):
+        if not (isinstance(statement, ir.Assign) and statement.target is partial and partial in walk.uses(statement)):
             return None
         emit = library_emitter(statement.span)
         term = substitute(statement.value, {partial: Const(-0.0, FLOAT32)})

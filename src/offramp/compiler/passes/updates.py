@@ -15,9 +15,8 @@ def scattered_updates(loop: ir.For, found: list[Access], trace: Trace) -> list[U
     """Those that are their array's only use in the loop, and whose order in the lanes gives the serial result."""
     updates = []
     for group in by_element(found):
-        if [access.writes for access in group] != [False, True] or trace.origins.keys().isdisjoint(
-            group[0].index_variables
-        ):
+        is_chosen_by_data = not trace.origins.keys().isdisjoint(group[0].index_variables)
+        if not is_chosen_by_data or [access.writes for access in group] != [False, True]:
             continue
         load, store = group
         is_alone = all(other.array != load.array or other.is_other_field(load) for other in found if other not in group)
@@ -46,9 +45,8 @@ def _steps_of(body: ir.Body, update: Update) -> ir.Body:
     # The steps move down to the store, past whatever else lies between.
     for position, statement in enumerate(between):
         earlier = [step for step in steps if step is load or step in between[:position]]
-        if statement not in steps and any(
-            not walk.uses(step).isdisjoint(walk.assigned([statement])) for step in earlier
-        ):
+        needed = {variable for step in earlier for variable in walk.uses(step)}
+        if statement not in steps and not needed.isdisjoint(walk.assigned([statement])):
             return []
     others = (part for part in walk.statements(body) if part not in steps)
     return steps if all(values.isdisjoint([*walk.uses(part), *walk.targets(part)]) for part in others) else []

@@ -34,8 +34,9 @@ class SafeRange:
     def conditions(self) -> list[Expr]:
         bits: dict[Expr, int] = {}
         for polynomial in (*self.lows, *self.highs, *self.non_negative, *self.exact):
-            # One variable alone, against a constant or not, is compared as it is.
-            for number, factors in polynomial if not _is_plain(polynomial) else ():
+            if _is_plain(polynomial):  # one variable alone, against a constant or not, is compared as it is
+                continue
+            for number, factors in polynomial:
                 for factor in factors:
                     bits[factor] = min(bits.get(factor, 64), (_TERM_BITS - number.bit_length()) // len(factors))
         small = [is_below(convert(factor, INT) + (1 << count), Const(2 << count)) for factor, count in bits.items()]

@@ -11,12 +11,10 @@ USUAL_TRIP_COUNT = 32
 
 def of_statement(statement: ir.Statement) -> int:
     """Leaving its bodies aside."""
-    own = (
-        CALL
-        if isinstance(statement, ir.Call | ir.Intrinsic)
-        else int(isinstance(statement, ir.Load | ir.Store | ir.If | ir.Check))
-    )
-    return own + sum([operand.cost for operand in walk.operands(statement)])
+    arithmetic = sum([operand.cost for operand in walk.operands(statement)])
+    if isinstance(statement, ir.Call | ir.Intrinsic):
+        return arithmetic + CALL
+    return arithmetic + isinstance(statement, ir.Load | ir.Store | ir.If | ir.Check)
 
 
 def usual_trip_count(loop: ir.Statement) -> int:

@@ -62,9 +62,7 @@ class Trace:
 
     def _follow(self, statement: ir.Statement, loops: tuple[Range, ...], guards: tuple[Expr, ...]) -> None:
         match statement:
-            case ir.Assign(target, value) if value.size <= MAX_SIZE and not effects.mentions(
-                value, "arch", "ptx_version"
-            ):
+            case ir.Assign(target, value) if _can_follow(value):
                 self._values[target] = uncast(value)
                 return
             case ir.Index(target):
@@ -84,6 +82,10 @@ class Trace:
                 for body in walk.bodies(statement):
                     self._body(body, loops, guards)
         self._lose(walk.assigned([statement]))
+
+
+def _can_follow(value: Expr) -> bool:
+    return value.size <= MAX_SIZE and not effects.mentions(value, "arch", "ptx_version")
 
 
 def ranges(loop: ir.Statement) -> tuple[Range, ...]:
@@ -108,8 +110,9 @@ def derived(body: ir.Body, is_source: Callable[[ir.Statement], bool], given: Ite
             readers[variable].append(statement)
         if is_source(statement):
             pending += walk.assigned([statement])
-        for label in walk.escapes([statement]) if isinstance(statement, ir.If) else ():
-            deciders[label].append(statement)
+        if isinstance(statement, ir.If):
+            for label in walk.escapes([statement]):
+                deciders[label].append(statement)
     for block in walk.find(body, ir.Block):  # an early exit decides whatever the rest of its block would assign
         for variable in frozenset().union(*map(walk.uses, deciders[block.label])):
             readers[variable].append(block)

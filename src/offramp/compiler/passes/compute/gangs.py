@@ -51,10 +51,9 @@ def with_gangs(region: ir.Compute, live_after: Live, remarks: Remarks) -> ir.Com
     )
     if not (is_observed or any(scratch.values())):
         return region
-    for loop in loops if is_observed else ():
-        scratch[loop] += tuple(
-            each for each in loop.shared if loop.asked == Level.TEAM and each not in given | live_after
-        )
+    for loop in loops:
+        if is_observed and loop.asked == Level.TEAM:
+            scratch[loop] += tuple(each for each in loop.shared if each not in given | live_after)
     results = _results(scratch, region.body)
     premature = [part for part in outside if not results.keys().isdisjoint([*walk.uses(part), *walk.targets(part)])]
     count = region.gangs

@@ -180,7 +180,6 @@ class _Splitter:
         if not made or not made <= walk.assigned(maker).keys() or _uses_elements(maker):
             return 0
         used = ([each for kind in footprint(piece.given) for each in kind] for piece in rest)
-        end = max(
-            (at + 1 for at, arrays in enumerate(used) if any(made & self._made(each) for each in arrays)), default=0
-        )
+        users = [at for at, arrays in enumerate(used) if any(made & self._made(each) for each in arrays)]
+        end = users[-1] + 1 if users else 0
         return 0 if walk.escapes([part for piece in rest[:end] for part in piece.given]) else end

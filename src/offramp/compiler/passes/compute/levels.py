@@ -169,11 +169,8 @@ def _shape(workers: Expr | None, lanes: Expr | None) -> tuple[Expr, Expr, Expr]:
     """As many of those as fit in a block, and the block's size. Each worker has whole warps."""
     lanes = _clamped(lanes or Const(WARP_SIZE))
     width = (lanes + (WARP_SIZE - 1)) & -WARP_SIZE
-    most = op(
-        "min",
-        op("quotient", Const(MAX_BLOCK_SIZE), width),
-        select(width > WARP_SIZE, Const(MAX_WIDE_WORKERS), WARP_SIZE),
-    )
+    allowed = select(width > WARP_SIZE, Const(MAX_WIDE_WORKERS), WARP_SIZE)
+    most = op("min", op("quotient", Const(MAX_BLOCK_SIZE), width), allowed)
     workers = op("min", workers or op("max", op("quotient", Const(USUAL_THREADS), width), 1), most)
     return workers, lanes, workers * width
 

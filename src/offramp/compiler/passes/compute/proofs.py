@@ -95,10 +95,9 @@ def _memory_test(
         return "it makes views of arrays, whose elements cannot be told apart"
 
     def separation(first: Access, second: Access) -> Expr:
-        if any(isinstance(each.step.traced, ir.Atomic) for each in (first, second)):
-            return (
-                TRUE if isinstance(first.step.traced, ir.Atomic) == isinstance(second.step.traced, ir.Atomic) else FALSE
-            )
+        are_atomic = [isinstance(each.step.traced, ir.Atomic) for each in (first, second)]
+        if any(are_atomic):
+            return TRUE if all(are_atomic) else FALSE
         condition: Expr = TRUE
         for position, counted in enumerate(own):
             ways = _separations(first, second, counted, own[position + 1 :], _fixing(trace, own[:position]))

@@ -16,6 +16,7 @@ from offramp.compiler.passes.analysis.polynomials import Polynomial
 from offramp.compiler.passes.analysis.trace import Range, Trace, ranges
 
 _EDGE = 16  # a limit that is this close to the loop's own leaves few iterations to the fallback
+_MAX_LOOKUPS = 2
 
 
 def guess_indices(body: ir.Body) -> ir.Body:
@@ -84,16 +85,17 @@ def _guess(
     low, high = low or ZERO, high or loop.stop + _EDGE
     counters = {each.counter for each in inner} | {loop.counter}
     are_invariant = trace.is_invariant(low.variables | high.variables | (plain.variables - counters))
-    limits = (
-        high - loop.stop,
-        substitute(high - loop.stop, sizes),
-        substitute(substitute(high - loop.stop, sizes), sizes),
-    )
-    gaps = (
-        Polynomial.of(low).constant,
-        next((gap for each in limits if (gap := Polynomial.of(each).constant) is not None), None),
-    )
-    return (plain, low, high) if are_invariant and all(gap is not None and abs(gap) <= _EDGE for gap in gaps) else ()
+    are_close = _is_small(low, {}) and _is_small(high - loop.stop, sizes)
+    return (plain, low, high) if are_invariant and are_close else ()
+
+
+def _is_small(gap: Expr, sizes: dict[Var, Expr]) -> bool:
+    """Whether it is a small constant, either as it stands or once its variables have been looked up."""
+    for _ in range(_MAX_LOOKUPS + 1):
+        if (number := Polynomial.of(gap).constant) is not None:
+            return abs(number) <= _EDGE
+        gap = substitute(gap, sizes)
+    return False
 
 
 def _without_limits(index: Expr, loop: Range) -> tuple[Expr, Expr | None, Expr | None]:

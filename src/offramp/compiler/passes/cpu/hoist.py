@@ -4,8 +4,7 @@ A loop nest becomes two copies. The fast one has no checks or wrap-around, and r
 `bounds` shows them needless. The fallback runs the rest, such as the edges of a stencil or an iteration that fails.
 """
 
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from offramp.compiler.ir import nodes as ir
@@ -64,10 +63,7 @@ class _Hoister:
     def _two_copies(self, loop: ir.For, safe: SafeRange) -> ir.Body:
         out = Builder(loop.span)
         start, stop = out.snapshot(convert(loop.start, INT)), out.snapshot(convert(loop.stop, INT))
-        low = out.once(functools.reduce(functools.partial(op, "max"), [limit.expression for limit in safe.lows], start))
-        high = out.once(
-            functools.reduce(functools.partial(op, "min"), [limit.expression for limit in safe.highs], stop)
-        )
+        low, high = out.once(_tightest("max", start, safe.lows)), out.once(_tightest("min", stop, safe.highs))
         (fast,) = walk.rewrite([replace(loop, start=low, stop=high, body=safe.without_checks(loop.body))], _trusted)
         assert isinstance(fast, ir.For)
         is_right, improved = reuse_elements(out, fast, self._may_pack)
@@ -85,6 +81,12 @@ class _Hoister:
             out.assign(begin, high)
             out.assign(end, stop)
         return out.body
+
+
+def _tightest(extreme: str, bound: Expr, limits: Iterable[Polynomial]) -> Expr:
+    for limit in limits:
+        bound = op(extreme, bound, limit.expression)
+    return bound
 
 
 def _safe_range(loop: ir.For, is_wanted: Callable[[Step], bool]) -> SafeRange:

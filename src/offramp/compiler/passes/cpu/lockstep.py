@@ -39,9 +39,8 @@ def is_worth_jamming(loop: ir.For, trace: Trace, vectorised: Collection[ir.For],
         if lanes:
             gains = any(loop.counter not in access.variables and lanes & access.index_variables for access in own)
         else:
-            gains = (
-                bool(carried) or _passes_through_memory(own) or any(_walks_down_column(at, loop.counter) for at in own)
-            )
+            shares_lines = any(_walks_down_column(access, loop.counter) for access in own)
+            gains = bool(carried) or _passes_through_memory(own) or shares_lines
         if gains and len(carried) <= _MAX_CARRIED:
             return True
     return False
@@ -68,8 +67,9 @@ def _is_plain(body: ir.Body, *also: type[ir.Statement]) -> bool:
 
 def jam_loops(body: ir.Body) -> ir.Body:
     def change(loop: ir.Statement) -> ir.Body | None:
-        is_ready = isinstance(loop, ir.For) and loop.is_jammed and loop.independent == TRUE and _is_plain(loop.body)
-        return _Jam(loop).jammed() if is_ready and isinstance(loop, ir.For) else None
+        if isinstance(loop, ir.For) and loop.is_jammed and loop.independent == TRUE and _is_plain(loop.body):
+            return _Jam(loop).jammed()
+        return None
 
     return walk.rewrite(body, change)
 
@@ -92,10 +92,8 @@ class _Jam:
             for distance, (names, is_real) in enumerate(zip(self._names, self._are_real, strict=True), 1):
                 out.assign(is_real, stop - loop.counter > distance)
                 out.assign(names[loop.counter], loop.counter + op("min", stop - loop.counter - 1, distance))
-        polls_every = -(-loop.polls_every // COPIES)
-        out.emit(
-            replace(loop, stop=stop, step=Const(COPIES), body=body + self._body(loop.body), polls_every=polls_every)
-        )
+        body += self._body(loop.body)
+        out.emit(replace(loop, stop=stop, step=Const(COPIES), body=body, polls_every=-(-loop.polls_every // COPIES)))
         return out.body
 
     def _varies(self, *values: Expr) -> bool:

@@ -196,10 +196,8 @@ def _work(body: ir.Body) -> Expr:
         if key not in totals:
             counts = [trip_count(loop.start, loop.stop) for loop in step.loops]
             known = [count if trace.is_invariant(count.variables) else Const(_UNKNOWN_TRIP_COUNT) for count in counts]
-            totals[key] = (
-                0,
-                functools.reduce(operator.mul, [convert(count, FLOAT64) for count in known], Const(1.0, FLOAT64)),
-            )
+            times = functools.reduce(operator.mul, [convert(count, FLOAT64) for count in known], Const(1.0, FLOAT64))
+            totals[key] = 0, times
         totals[key] = (totals[key][0] + cost, totals[key][1])
     return functools.reduce(operator.add, [times * cost for cost, times in totals.values()])
 

@@ -40,9 +40,8 @@ class _Numbering:
             case ir.Index(target, index, size, error):
                 return self._once(statement, target, ("index", error is None, self._named(index, size)))
             case ir.Load(target, array, indices) if indices:
-                return self._once(
-                    statement, target, (self._memory, statement.part, target.type, self._named(array, *indices))
-                )
+                key = self._memory, statement.part, target.type, self._named(array, *indices)
+                return self._once(statement, target, key)
             case ir.Call((target,), function, arguments) if effects.is_elementwise(function):
                 return self._once(statement, target, (function, self._named(*arguments)))
             case _ if statement.BODIES:

@@ -76,7 +76,7 @@ class _Reuse:
         if sum(isinstance(statement, ir.Store) for statement in loop.body) < 2 or walk.escapes(loop.body):
             return loop.body
         trace = Trace(loop.body, [loop.counter])
-        found = accesses(trace)
+        found = _manageable_accesses(trace)
         stores = [
             at
             for at in found
@@ -84,7 +84,7 @@ class _Reuse:
         ]
         changes: dict[ir.Statement, ir.Body] = {}
         last: ir.Body = []
-        for first in stores if len(found) <= _MAX_ACCESSES and _is_all_in_view(trace) else ():
+        for first in stores:
             row = [store for store in stores if _is_in_same_row(store, first)]
             if len(row) < 2 or first is not row[0]:
                 continue
@@ -99,10 +99,10 @@ class _Reuse:
 
     def _loop(self, out: Builder, loop: ir.For) -> None:
         trace = Trace(loop.body, [loop.counter])
-        found = accesses(trace)
+        found = _manageable_accesses(trace)
         changes: dict[ir.Statement, ir.Body] = {}
         after: ir.Body = []
-        for group in by_element(found) if len(found) <= _MAX_ACCESSES and _is_all_in_view(trace) else ():
+        for group in by_element(found):
             first, is_written = group[0], any(access.writes for access in group)
             others = [access for access in found if (access.writes or is_written) and access not in group]
             if trace.is_invariant(first.variables):
@@ -123,10 +123,9 @@ class _Reuse:
         return self._in_lanes is not None or not others
 
     def _is_worth_packing(self, access: Access, trace: Trace) -> bool:
-        if (
-            not (self._may_pack and self._in_lanes and _reads_one_row(access, trace))
-            or access.statement in self._packed
-        ):
+        if not (self._may_pack and self._in_lanes and _reads_one_row(access, trace)):
+            return False
+        if access.statement in self._packed:
             return False
         varying = derived(self._in_lanes.body, lambda statement: False, [self._in_lanes.counter])
         _, start, stop = access.step.loops[-1]
@@ -164,10 +163,9 @@ class _Reuse:
                     changes[statement] = [ir.Assign(target, held, span=statement.span)]
                 case ir.Store(_, _, value):
                     changes[statement] = [ir.Assign(held, value, span=statement.span), ir.Assign(is_changed, TRUE)]
-        is_written = any(access.writes for access in group)
-        return (
-            [ir.If(is_changed, [ir.Store(first.array, indices, held, part=first.statement.part)])] if is_written else []
-        )
+        if not any(access.writes for access in group):
+            return []
+        return [ir.If(is_changed, [ir.Store(first.array, indices, held, part=first.statement.part)])]
 
     def _carry(
         self, out: Builder, loop: ir.For, loads: list[Access], store: Access, changes: dict[ir.Statement, ir.Body]
@@ -196,6 +194,12 @@ class _Reuse:
             assert isinstance(load, ir.Load)
             self._packed.add(load)
             changes[load] = [ir.If(~fits, [load], [ir.Load(load.target, place(counter))], rare=True)]
+
+
+def _manageable_accesses(trace: Trace) -> list[Access]:
+    """All of a body's accesses, or none if they are too many or do not tell the whole story."""
+    found = accesses(trace)
+    return found if len(found) <= _MAX_ACCESSES and _is_all_in_view(trace) else []
 
 
 def _is_all_in_view(trace: Trace) -> bool:
@@ -228,21 +232,19 @@ def _whole(array: Expr | None, nest: Trace) -> Expr | None:
 def _store_behind(loads: list[Access], stores: list[Access], loop: ir.For, trace: Trace) -> Access | None:
     """The only store to the array, if every iteration makes it after the loads, and the next one loads that element."""
     own = [store for store in stores if store.array == loads[0].array and not store.is_other_field(loads[0])]
-    if (
-        len(own) != 1
-        or own[0].bytes != loads[0].bytes
-        or own[0].step.guards
-        or own[0].step.loops
-        or own[0].step.original not in loop.body
-    ):
+    if len(own) != 1:
         return None
-    earlier = trace.steps[: next(at for at, step in enumerate(trace.steps) if step is own[0].step)]
-    is_steady = trace.is_invariant(own[0].variables - {loop.counter})
+    (store,) = own
+    is_every_time = store.step.original in loop.body and not (store.step.guards or store.step.loops)
+    if not is_every_time or store.bytes != loads[0].bytes:
+        return None
+    earlier = trace.steps[: next(at for at, step in enumerate(trace.steps) if step is store.step)]
+    is_steady = trace.is_invariant(store.variables - {loop.counter})
     if not is_steady or not all(any(load.step is step for step in earlier) for load in loads):
         return None
-    pairs = zip(own[0].indices, loads[0].indices, strict=True)
+    pairs = zip(store.indices, loads[0].indices, strict=True)
     is_next = all((stored - loaded.at(loop.counter, loop.counter + 1)).constant == 0 for stored, loaded in pairs)
-    return own[0] if is_next else None
+    return store if is_next else None
 
 
 def _fetched(out: Builder, like: Access, indices: tuple[Expr, ...]) -> Var:

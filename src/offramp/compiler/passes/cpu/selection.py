@@ -100,16 +100,14 @@ class _Planner:
         choices: dict[ir.For, _Choice] = {}
         reasons: dict[ir.For, str] = {}
         for statement in body:
-            plans = (
-                [self._loop(statement)]
-                if isinstance(statement, ir.For)
-                else list(map(self.body, walk.bodies(statement)))
-            )
+            if isinstance(statement, ir.For):
+                plans = [self._loop(statement)]
+            else:
+                plans = [self.body(inner) for inner in walk.bodies(statement)]
             total += costs.of_statement(statement)
+            runs = costs.USUAL_TRIP_COUNT if isinstance(statement, ir.Loop) else _likelihood(statement)
             for plan in plans:
-                total += plan.cost * (
-                    costs.USUAL_TRIP_COUNT if isinstance(statement, ir.Loop) else _likelihood(statement)
-                )
+                total += plan.cost * runs
                 choices |= plan.choices
                 reasons |= plan.reasons
         return _Plan(total, choices, reasons)
@@ -118,7 +116,7 @@ class _Planner:
         inner, trips = self.body(loop.body), costs.usual_trip_count(loop)
         latency = FLOAT_LATENCY * any(variable.type.kind == "f" for variable in self.liveness.carried(loop))
         scalar = inner._replace(cost=max(inner.cost + COUNTING, latency) * trips)
-        if sum(1 for _ in walk.statements(loop.body)) > MAX_STATEMENTS:
+        if len(walk.statements(loop.body)) > MAX_STATEMENTS:
             return scalar._replace(reasons=scalar.reasons | {loop: "it is too long"})
         trace = Trace(loop.body, [loop.counter])
         verdict = independence(loop, trace, self.liveness)
@@ -218,11 +216,11 @@ class _VectorEstimate:
         spacing = self._spacing(access)
         if spacing in (-1, 0, 1):
             return 1 / self.width
-        is_interleaved = spacing in INTERLEAVED and (
-            self.vector_bytes == 64 or not access.writes or self._stores(access) >= (spacing or 0)
-        )
-        cost = 2 * (spacing or 0) / self.width if is_interleaved else SCATTER if access.writes else GATHER
-        cost *= 1 if self.vector_bytes == 64 or is_interleaved else 1.5
+        is_widest = self.vector_bytes == 64
+        if spacing and spacing in INTERLEAVED and (is_widest or not access.writes or self._stores(access) >= spacing):
+            cost = 2 * spacing / self.width
+        else:
+            cost = (SCATTER if access.writes else GATHER) * (1 if is_widest else 1.5)
         # `reuse` makes it just once for all the turns of an inner loop that it does not depend on.
         loops, is_followed = access.step.loops, self.trace.origins.keys().isdisjoint(access.variables)
         moves = [loop.counter in access.variables for loop in loops[::-1][: 1 if access.writes else 2]]
@@ -253,22 +251,19 @@ class _VectorEstimate:
         return None if distance.constant is None or left else spacing
 
     def lanes(self, loop: ir.For) -> int:
-        """Several vectors in flight hide each other's latency, until there are too few registers for them."""
-        has_32_registers = _registers(self.vector_bytes) == 32
-        size = sum(
-            costs.of_statement(statement)
-            for statement in walk.statements(loop.body)
-            if not isinstance(statement, ir.Call)
-        )
-        vectors = (
-            (4 if size < 150 else 2 if size < 600 else 1)
-            if has_32_registers
-            else (4 if size < 15 or (size < 60 and walk.contains(loop.body, ir.Loop)) else 2 if size < 150 else 1)
-        )
+        if loop.max_lanes:
+            return min(1 << (loop.max_lanes.bit_length() - 1), MAX_LANES)
         count = Polynomial.of(loop.stop) - Polynomial.of(loop.start)
         enough = MAX_LANES if count.constant is None else 1 << max(count.constant - 1, 1).bit_length()
-        return (
-            min(self.width * vectors, MAX_LANES, enough)
-            if not loop.max_lanes
-            else min(1 << loop.max_lanes.bit_length() - 1, MAX_LANES)
-        )
+        return min(self.width * self._vectors_in_flight(loop.body), MAX_LANES, enough)
+
+    def _vectors_in_flight(self, body: ir.Body) -> int:
+        """Several hide each other's latency, until there are too few registers for them."""
+        size = sum(costs.of_statement(part) for part in walk.statements(body) if not isinstance(part, ir.Call))
+        if _registers(self.vector_bytes) == 32:
+            small, medium = 150, 600
+        else:
+            small, medium = (60 if walk.contains(body, ir.Loop) else 15), 150
+        if size < small:
+            return 4
+        return 2 if size < medium else 1

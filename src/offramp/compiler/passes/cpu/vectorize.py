@@ -98,10 +98,9 @@ class Vectorizer:
         with self.out.into([]) as statements:
             for position, statement in enumerate(body):
                 self.out.span = statement.span
-                if (
-                    position < merged
-                    or (merged := position + self._store_row(body[position : position + 4], mask)) > position
-                ):
+                if position >= merged:
+                    merged = position + self._store_row(body[position : position + 4], mask)
+                if position < merged:
                     continue
                 self._statement(statement, mask)
                 if isinstance(statement, ir.Exit):
@@ -120,8 +119,10 @@ class Vectorizer:
             if isinstance(part, ir.Store)
         ]
         spacing = self._spacing(stores[0].destination, stores[0].value) if stores else None
-        for count in range(len(stores), 1, -1) if spacing in INTERLEAVED else ():
-            if (row := columns_of(stores[:count], spacing or 0)) and row[0] and self._memory.may_store(row, mask):
+        if spacing is None or spacing not in INTERLEAVED:
+            return 0
+        for count in range(len(stores), 1, -1):
+            if (row := columns_of(stores[:count], spacing)) and row[0] and self._memory.may_store(row, mask):
                 self._memory.store_columns(row[0], [self.vector(store.value) if store else None for store in row], mask)
                 return count
         return 0

@@ -85,10 +85,11 @@ def _deeper(nest: Nest, slots: tuple[Var, ...]) -> Nest | None:
         return None
     if not (_may_repeat(before, outer.body, loops) and _carries_only_partials(nest, before, inner, slots)):
         return None
-    is_claimed = isinstance(inner, ir.Spread) and inner.claimed
-    if not (
-        is_claimed or (isinstance(inner, ir.For) and not inner.is_sequential and is_independent(inner, outer.body))
-    ):
+    if isinstance(inner, ir.Spread):
+        is_parallel = inner.claimed
+    else:
+        is_parallel = not inner.is_sequential and is_independent(inner, outer.body)
+    if not is_parallel:
         return None
     counters, starts, stops = zip(*ranges(outer), *loops, strict=True)
     joined = replace(outer, counters=counters, starts=starts, stops=stops, body=before + inner.body)

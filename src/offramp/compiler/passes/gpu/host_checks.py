@@ -13,9 +13,11 @@ from offramp.compiler.passes.analysis.trace import Trace
 def without_overlaps(body: ir.Body) -> tuple[Expr, ir.Body]:
     """A condition for the host to test, and the body for when it holds."""
     condition = all_of([~loop.in_order for loop in walk.find(body, ir.Spread)])
-    return condition, walk.rewrite(
-        body, lambda part: [replace(part, in_order=FALSE)] if isinstance(part, ir.Spread) else None
-    )
+
+    def unordered(loop: ir.Statement) -> ir.Body | None:
+        return [replace(loop, in_order=FALSE)] if isinstance(loop, ir.Spread) else None
+
+    return condition, walk.rewrite(body, unordered)
 
 
 def without_checks(body: ir.Body, only_unguarded: bool) -> tuple[Expr, ir.Body]:
@@ -28,11 +30,10 @@ def without_checks(body: ir.Body, only_unguarded: bool) -> tuple[Expr, ir.Body]:
         if only_unguarded and guards:
             continue
         match traced:
-            case ir.Check(condition, error) if (
-                error and not isinstance(condition, Const) and _is_known(condition, trace)
-            ):
-                conditions.append(condition)
-                simpler[original] = []
+            case ir.Check(condition, error) if error and not isinstance(condition, Const):
+                if _is_known(condition, trace):
+                    conditions.append(condition)
+                    simpler[original] = []
             case ir.Index(_, index, size) if isinstance(original, ir.Index) and _is_known(size, trace):
                 low, high, needs = _limits(index, trace)
                 if low is not None and high is not None and not (isinstance(low, Const) and low.value < 0):
@@ -61,9 +62,8 @@ def without_repeated_checks(body: ir.Body) -> ir.Body:
 
 
 def _is_known(value: Expr, trace: Trace) -> bool:
-    return trace.is_invariant(value.variables) and not effects.mentions(
-        value, "context", "arch", "ptx_version", "data", "owner"
-    )
+    depends_on_device = effects.mentions(value, "context", "arch", "ptx_version", "data", "owner")
+    return trace.is_invariant(value.variables) and not depends_on_device
 
 
 def _limits(index: Expr, trace: Trace) -> tuple[Expr | None, Expr | None, list[Expr]]:

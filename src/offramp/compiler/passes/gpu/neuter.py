@@ -103,7 +103,8 @@ class Neuterer(abc.ABC):
             ends = is_last and group is groups[-1][1]
             if not is_structural:
                 self._run(group, mode, ends)
-            for statement in group if is_structural else ():
+                continue
+            for statement in group:
                 self.emit.span = statement.span
                 self._structural(statement, mode, ends and statement is group[-1])
 

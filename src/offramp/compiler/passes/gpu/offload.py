@@ -22,6 +22,8 @@ from offramp.core.errors import DeviceError
 from offramp.core.mapping import CURRENT_DEVICE, HOST
 from offramp.core.requests import Request
 
+_BEYOND_ARITHMETIC = (ir.Load, ir.Store, ir.Call, ir.Intrinsic, ir.Atomic, ir.Task, *effects.CONSTRUCTS)
+
 
 class Transfer(NamedTuple):
     """Operands: a device's number, the arrays, their sections, and whether an error is on its way.
@@ -145,12 +147,14 @@ class Offloader:
                 )
 
     def _remark_on(self, region: ir.Data, motions: tuple[ir.Motion, ...]) -> None:
+        if region.is_step:
+            return
         ways = {
             (True, True): "to the device and back",
             (True, False): "to the device",
             (False, True): "back from the device",
         }
-        for (copy_in, copy_out), way in () if region.is_step else ways.items():
+        for (copy_in, copy_out), way in ways.items():
             if names := [motion.name for motion in motions if (motion.copy_in, motion.copy_out) == (copy_in, copy_out)]:
                 self.remarks.add(region.span, f"copied {way}, unless present: {', '.join(names)}")
 
@@ -166,9 +170,7 @@ def _split_round_teams(body: ir.Body) -> tuple[ir.Body, ir.Body, ir.Body]:
     if len(positions) == 1:
         before, after = body[: positions[0]], body[positions[0] + 1 :]
         shows_arrays = footprint(list(walk.find(before + after, ir.Callback))).read
-        if not shows_arrays and not walk.contains(
-            before + after, ir.Load, ir.Store, ir.Call, ir.Intrinsic, ir.Atomic, ir.Task, *effects.CONSTRUCTS
-        ):
+        if not shows_arrays and not walk.contains(before + after, *_BEYOND_ARITHMETIC):
             return before, [body[positions[0]]], after
     return [], body, []
 

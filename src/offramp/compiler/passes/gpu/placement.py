@@ -39,9 +39,8 @@ def place_main_loop(body: ir.Body, kernel: Kernel, tuning: Tuning) -> ir.Body:
     parameters = kernel.function.parameters
     if room := {parameters[at]: size for at, size in zip(facts.tallies, tuning.tallies, strict=False) if size}:
         before, loop, after = with_tallies(loop, room)
-    placer = _Placer(
-        loop, facts.axes, facts.jam if tuning.is_wide else None, tuning.is_narrow, Liveness(body).after[shared]
-    )
+    jam = facts.jam if tuning.is_wide else None
+    placer = _Placer(loop, facts.axes, jam, tuning.is_narrow, Liveness(body).after[shared])
     if tuning.is_tiled:
         placer.in_tiles()
     else:
@@ -111,12 +110,8 @@ class _Placer:
         counts = [
             emit.once(convert(trip_count(*ends), self.kind)) for ends in zip(loop.starts, loop.stops, strict=True)
         ]
-        first, step = (
-            emit.variable(convert(each, self.kind))
-            for each in leaves(
-                emit.call(schedules.strided, Const(ir.Level.TEAM in loop.levels, BOOL), TRUE, FALSE, ZERO)
-            )
-        )
+        stride = emit.call(schedules.strided, Const(ir.Level.TEAM in loop.levels, BOOL), TRUE, FALSE, ZERO)
+        first, step = (emit.variable(convert(each, self.kind)) for each in leaves(stride))
         if not jam:
             with emit.when(first < functools.reduce(operator.mul, counts)):
                 self._as_odometer(first, step, counts)

@@ -29,9 +29,8 @@ def queue_launches(body: ir.Body) -> ir.Body:
     for is_quiet, group in itertools.groupby(body, _is_quiet):
         stretch = list(group)
         launches = _launches(stretch)
-        is_repeated = any(
-            _launches(loop.body) for loop in walk.statements(stretch) if isinstance(loop, ir.For | ir.Loop)
-        )
+        loops = (part for part in walk.statements(stretch) if isinstance(part, ir.For | ir.Loop))
+        is_repeated = any(_launches(loop.body) for loop in loops)
         if not is_quiet:
             out.body += [walk.map_bodies(statement, queue_launches) for statement in stretch]
         elif is_repeated or len(launches) > 1:
@@ -69,11 +68,8 @@ def _queue(out: Emitter, stretch: ir.Body, is_repeated: bool) -> None:
         emit, (start, end) = library_emitter(launch.span), launch.request.scalar_bytes
         first, words = emit.load(Pointer(Repeat), ready), convert(emit.pack(operands), Pointer(native.Pointer[int]))
         counts = Const((end - start) // 8), Const(slot_count(operands))
-        emit.emit(
-            ir.If(
-                emit.compute(launch_again, first, Const(number), words, *counts), [ir.Assign(is_host, ZERO)], [launch]
-            )
-        )
+        is_launched = emit.compute(launch_again, first, Const(number), words, *counts)
+        emit.emit(ir.If(is_launched, [ir.Assign(is_host, ZERO)], [launch]))
         return emit.body
 
     out.emit(ir.Guard(failed, walk.rewrite(stretch, queued)), ir.Callback((), Wait(), (ready,)))

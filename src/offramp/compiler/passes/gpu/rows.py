@@ -64,11 +64,9 @@ class _Survey:
         """The outermost loops that threads can share, unless one inside suits their lanes better."""
         found: dict[ir.Statement, ir.Region] = {}
         for statement in body:
-            inner = (
-                {}
-                if isinstance(statement, ir.Atomic)
-                else self.chosen([part for each in walk.bodies(statement) for part in each])
-            )
+            if isinstance(statement, ir.Atomic):
+                continue
+            inner = self.chosen([part for each in walk.bodies(statement) for part in each])
             region = self._shared(statement)
             if region and (self._walks_rows(statement) or not any(map(self._walks_rows, inner))):
                 inner = {statement: region}
@@ -106,11 +104,10 @@ class _Survey:
         declared = {each.partial: each.operator for each in self._nest.reductions if each.operator}
         found = []
         for variable in (each for each in walk.assigned(loop.body) if each in lasting):
-            how = (
-                ir.Accumulator(variable, declared[variable])
-                if variable in declared
-                else as_reduction(loop.body, variable)
-            )
+            if variable in declared:
+                how: ir.Accumulator | None = ir.Accumulator(variable, declared[variable])
+            else:
+                how = as_reduction(loop.body, variable)
             if not how or variable in self._slots or variable in walk.uses(loop) or len(self._nest.loop.counters) > 1:
                 return None
             found.append(how)

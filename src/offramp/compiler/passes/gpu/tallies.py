@@ -79,11 +79,8 @@ def _ending_in_atomic(
     update = between[cut:]
     is_arithmetic = all(isinstance(part, ir.Assign | ir.Check) for part in update)
     changed = {load.target, *walk.assigned(update)}
-    if (
-        not is_arithmetic
-        or walk.escapes(between)
-        or any(changed & each for each in (live, *(i.variables for i in store.indices)))
-    ):
+    needed = live.union(*(index.variables for index in store.indices))
+    if not is_arithmetic or walk.escapes(between) or changed & needed:
         return [*before, store]
     steps = [*update, ir.Assign(load.target, store.value, span=store.span)]
     atomic = ir.Atomic(load.target, store.destination, store.indices, steps, span=store.span)
@@ -114,12 +111,8 @@ def sums(body: ir.Body) -> dict[Var, list[ir.Atomic]]:
     def is_sum(atomic: ir.Atomic) -> bool:
         elsewhere = walk.mentioned(walk.replaced(body, {atomic: []}))
         own = walk.assigned(atomic.body)
-        return (
-            atomic.value in own
-            and addend_of(atomic) is not None
-            and elsewhere.isdisjoint(own)
-            and not any(v.name for v in own)
-        )
+        is_unseen = elsewhere.isdisjoint(own) and not any(variable.name for variable in own)
+        return atomic.value in own and addend_of(atomic) is not None and is_unseen
 
     return {
         array: atomics

@@ -48,10 +48,8 @@ def _unsynchronised(body: ir.Body, level: ir.Level) -> Iterator[ir.Statement]:
     for statement in body:
         if not isinstance(statement, ir.Atomic):
             yield statement
-        if not (
-            isinstance(statement, _SYNCHRONISED)
-            or (isinstance(statement, ir.Reduce) and bool(level & statement.levels))
-        ):
+        takes_turns = isinstance(statement, ir.Reduce) and bool(level & statement.levels)
+        if not (takes_turns or isinstance(statement, _SYNCHRONISED)):
             for inner in walk.bodies(statement):
                 yield from _unsynchronised(inner, level)
 
@@ -146,15 +144,17 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
             raise refuse(write, "several threads update it at once", f"reduction({_operator_of(write)}: {name})")
     written = None
     for statement in statements:
-        if written and variable in walk.uses(statement) | frozenset(
-            walk.assigned([statement]) if isinstance(statement, ir.Reduce) else ()
-        ):
+        is_folded_into = isinstance(statement, ir.Reduce) and variable in walk.assigned([statement])
+        if written and (variable in walk.uses(statement) or is_folded_into):
             if is_reduced:
                 cause = f"'{name}' is shared, and every thread sets it while others reduce into it"
                 fix = "set it under 'single', or before the region" if region.takes_word else "set it before the loop"
                 raise CompileError(cause, written.span, fix)
             raise refuse(written, "several threads use it as a temporary", f"private({name})' or 'lastprivate({name})")
-        written = statement if statement in writes else None if isinstance(statement, ir.Barrier) else written
+        if statement in writes:
+            written = statement
+        elif isinstance(statement, ir.Barrier):
+            written = None
     for loop in walk.find(region.body, ir.Spread):
         by_iteration = derived(loop.body, lambda statement: False, loop.counters)
         stores = [statement for statement in walk.statements(loop.body) if statement in writes]
@@ -209,7 +209,9 @@ def _check_sections(region: ir.Region, variable: Var) -> None:
                 if isinstance(part, ir.Exclusive) and part.why is ir.Exclusion.SECTION
             ]
             writers = [section for section in sections if variable in walk.assigned(section)]
-            for section in writers if len(writers) > 1 and variable not in region.trusted else ():
+            if len(writers) < 2 or variable in region.trusted:
+                continue
+            for section in writers:
                 reads = any(variable in walk.uses(part) for part in _own_statements(section))
                 writes = [part for part in _own_statements(section) if variable in walk.targets(part)]
                 if reads and writes and not sets_locks(section):
