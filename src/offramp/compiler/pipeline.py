@@ -20,7 +20,7 @@ from offramp.compiler.passes.cpu.counters import split_counters
 from offramp.compiler.passes.cpu.guesses import guess_indices
 from offramp.compiler.passes.cpu.invariants import move_invariants
 from offramp.compiler.passes.cpu.lockstep import jam_loops
-from offramp.compiler.passes.cpu.repeats import remove_repeats
+from offramp.compiler.passes.cpu.redundancy import remove_redundancy
 from offramp.compiler.passes.cpu.selection import select_vector_loops
 from offramp.compiler.passes.cpu.unroll import unroll_short_loops
 from offramp.compiler.passes.cpu.vector_loops import vectorize_loops
@@ -29,7 +29,7 @@ from offramp.compiler.passes.flatten import flatten_arrays
 from offramp.compiler.passes.gpu import grid, loops, offload
 from offramp.compiler.passes.gpu.division import with_short_divisions
 from offramp.compiler.passes.gpu.kernels import Kernel, Tuning
-from offramp.compiler.passes.gpu.placement import place_main_loop
+from offramp.compiler.passes.gpu.loop_layout import lay_out_main_loop
 from offramp.compiler.passes.gpu.queueing import queue_launches
 from offramp.compiler.passes.gpu.stranded import guard_shuffles
 from offramp.compiler.passes.gpu.workers import form_workers
@@ -153,7 +153,7 @@ class HostCompilation(_Compilation):
         yield "unroll", lambda f: unroll_short_loops(f.body)
         yield "guesses", lambda f: guess_indices(f.body)
         yield "partition", lambda f: partition.Partitioner(self.remarks).body(f.body)
-        yield "repeats", lambda f: remove_repeats(f.body)
+        yield "redundancy", lambda f: remove_redundancy(f.body)
         yield "simplify", _for_target(None)
         yield "ownership", lambda f: count_references(f.body, f.results)
         yield "select", lambda f: select_vector_loops(f, self.machine.vector_bytes, self.remarks)
@@ -238,7 +238,7 @@ class GpuCompilation(_Compilation):
 
     def _kernel_stages(self, each: grid.Grid) -> Iterator[Stage]:
         yield "kernel", lambda f: each.place_slots(refine_sums(f.body, on_gpu=True))
-        yield "place", lambda f: place_main_loop(f.body, each.kernel, each.tuning)
+        yield "loop layout", lambda f: lay_out_main_loop(f.body, each.kernel, each.tuning)
         yield "stopping", lambda f: stop_after_failure(f.body, on_gpu=True)
         yield from self._middle_stages(has_soft_barriers=False)
         yield "workers", form_workers

@@ -105,7 +105,7 @@ class Accelerator(abc.ABC):
         """Unless it `waits`, the kernel may still be running when this returns."""
 
     def repeat(self, function: DeviceFunction, shape: Shape, parameters: bytes, scalars_start: int) -> Any:
-        """The device's part of a `devlib.repeats.Repeat`, if compiled code can launch there."""
+        """The device's part of a `devlib.relaunch.Repeat`, if compiled code can launch there."""
         return None
 
     def attend(self, launch: Callable[[], None], server: Server) -> None:

@@ -16,7 +16,7 @@ from offramp.core.errors import DeviceError
 from offramp.core.native import as_ctypes
 from offramp.core.targets import Gpu
 from offramp.devlib.failures import GPU_STACK_ALLOWANCE
-from offramp.devlib.repeats import Repeat
+from offramp.devlib.relaunch import Repeat
 from offramp.runtime.accelerator import Accelerator, Describe, DeviceFunction, Shape
 from offramp.runtime.driver import Driver, OutOfMemory, driver, error
 from offramp.runtime.memory_pool import MemoryPool

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from offramp.compiler.directives.directive import Directive
 from offramp.compiler.frontend.captures import ABSENT, Captures
-from offramp.compiler.frontend.constructs.placement import Placement
+from offramp.compiler.frontend.constructs.surroundings import Surroundings
 from offramp.compiler.frontend.emitter import Emitter, Instantiate, Unreachable
 from offramp.compiler.frontend.liveness import NameLiveness, Names, assigned_names, updated_names
 from offramp.compiler.frontend.source import span_of, statements_in
@@ -60,7 +60,7 @@ class Scope:
         self.team_shared: Names = frozenset()  # assigned names that the threads of this parallel region share
         self.named_private: Names = frozenset()  # names that a clause has made private
         self.on_global_heap: Names = frozenset()  # names whose arrays a clause keeps out of the team's heap
-        self.placement = Placement()
+        self.surroundings = Surroundings()
         self.critical_names: tuple[str, ...] = ()
         self.is_ordered = False  # of the enclosing parallel loop
         self.cancel_label = ir.Label()  # ends the enclosing loop, sections or task

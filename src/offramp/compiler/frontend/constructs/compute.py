@@ -34,7 +34,7 @@ _OWN_CLAUSES = ("private", "firstprivate", "reduction")
 
 def lower_compute(construct: Construct) -> None:
     scope, directive, kind = construct.scope, construct.directive, construct.directive.constructs[0]
-    default = directive.keyword("default") or scope.placement.default
+    default = directive.keyword("default") or scope.surroundings.default
     loops = [pair for pair in sharing.directives_in(scope, construct.node) if pair[1].has("loop")]
     in_loops = {name for _, loop in loops for name in loop.variables("private", "reduction")}
     if default == "none":
@@ -127,13 +127,15 @@ def _lower(
     has_gangs = region.style is ir.Style.AS_CLAIMED and not construct.directive.has("loop")
     pinned = [*crossing, *reductions.scalar_totals(construct, own)] if has_gangs else []
     of_gang = rebound - crossing if has_gangs and region.gangs is not None else frozenset()
-    placement = scope.placement._replace(compute=construct.directive.constructs[0], reduced=reduced, of_gang=of_gang)
+    surroundings = scope.surroundings._replace(
+        compute=construct.directive.constructs[0], reduced=reduced, of_gang=of_gang
+    )
 
     def lower_pinned(_: Places) -> None:
         with (
             emit.into([]) as body,
             construct.entered(),
-            scope.changed(placement=placement),
+            scope.changed(surroundings=surroundings),
             _sums_in_any_order(construct, region.style.proves),
             environment.private_copies(scope, own, rebound, construct.directive.variables(*_OWN_CLAUSES)),
         ):

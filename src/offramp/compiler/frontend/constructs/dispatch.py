@@ -82,7 +82,7 @@ def _lower_openmp(construct: Construct) -> None:
 
 def _check_nesting(construct: Construct) -> None:
     enclosing, first, row = construct.scope.enclosing, construct.directive.constructs[0], construct.directive.rows[0]
-    if (inside := construct.scope.placement.compute) and first not in ("atomic", "nothing"):
+    if (inside := construct.scope.surroundings.compute) and first not in ("atomic", "nothing"):
         where = "'workdistribute'" if "workdistribute" in enclosing else f"OpenACC's '{inside}'"
         cause = f"OpenMP's '{first}' cannot be nested in {where}"
         raise construct.error(first.split()[0], cause, "take it out, or use one kind of directive for the whole region")

@@ -59,12 +59,12 @@ def lower_loop(construct: Construct) -> None:
         if LEVELS[clause.name] not in _allowed_levels(scope):
             cause = f"a '{clause.name}' loop is above the level of the routine that holds it"
             raise construct.error(clause.name, cause, f"write 'routine {clause.name}', or take the level off the loop")
-    inside = scope.placement.compute or "loop"
+    inside = scope.surroundings.compute or "loop"
     is_claimed = construct.has_clause("independent") or (inside != "kernels" and not construct.has_clause("auto"))
     is_claimed &= inside != "serial"
     reduced = _reductions(construct)
     with scope.changed(
-        placement=scope.placement._replace(compute=inside, reduced={**scope.placement.reduced, **reduced})
+        surroundings=scope.surroundings._replace(compute=inside, reduced={**scope.surroundings.reduced, **reduced})
     ):
         if construct.has_clause("seq") or not (is_claimed or _may_be_divided(construct, loop)):
             _lower_in_order(construct, loop)
@@ -77,13 +77,13 @@ def _reductions(construct: Construct) -> dict[str, str]:
     scope, directive = construct.scope, construct.directive
     own = directive.variables("private", "firstprivate")
     used = scope.rebound_names(construct.node) | set(
-        filter(construct.holds_array, read_names(construct.node) & scope.placement.reduced.keys())
+        filter(construct.holds_array, read_names(construct.node) & scope.surroundings.reduced.keys())
     )
-    inherited = {name: how for name, how in scope.placement.reduced.items() if name in used and name not in own}
+    inherited = {name: how for name, how in scope.surroundings.reduced.items() if name in used and name not in own}
     inner = [pair for pair in directives_in(scope, construct.node) if pair[1].has("loop")]
     implied = implied_reductions(construct, inner)
     if _levels(directive.clauses) == Level.TEAM:
-        implied = {name: how for name, how in implied.items() if name not in scope.placement.of_gang}
+        implied = {name: how for name, how in implied.items() if name not in scope.surroundings.of_gang}
     return inherited | implied | directive.variables("reduction")
 
 

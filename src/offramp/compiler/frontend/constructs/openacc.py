@@ -30,7 +30,7 @@ def lower(construct: Construct) -> None:
 def _check_nesting(construct: Construct) -> None:
     scope, name = construct.scope, construct.directive.constructs[0]
     outer = [each for each in scope.enclosing if each not in DATA_REGIONS]
-    inside, word = scope.placement.compute, name.split()[0]
+    inside, word = scope.surroundings.compute, name.split()[0]
     if "atomic" in outer:
         raise construct.error(word, f"'{name}' cannot be nested in 'atomic'", "move it out")
     if inside and name not in ("loop", *_ANYWHERE):

@@ -32,8 +32,8 @@ def _motion(construct: Construct, name: str, clause: Clause) -> ir.Motion:
 def lower_data(construct: Construct) -> None:
     scope = construct.scope
     queues.wait_for_turn(construct)
-    default = construct.directive.keyword("default") or scope.placement.default
-    with scope.changed(placement=scope.placement._replace(default=default)):
+    default = construct.directive.keyword("default") or scope.surroundings.default
+    with scope.changed(surroundings=scope.surroundings._replace(default=default)):
         mapping.lower_data_region(construct, ir.Data([], *maps(construct), None, construct.condition("data")))
 
 

@@ -17,8 +17,8 @@ from offramp.compiler.passes.analysis.dependence import Access, accesses
 from offramp.compiler.passes.analysis.footprints import footprint, memory_of, roots
 from offramp.compiler.passes.analysis.polynomials import Polynomial
 from offramp.compiler.passes.analysis.trace import Range, Trace, ranges
-from offramp.compiler.passes.gpu.main_loop import Nest, is_plain_region, main_loop
-from offramp.compiler.passes.gpu.tallies import sums
+from offramp.compiler.passes.gpu.main_loop import Nest, free_loop_of, main_loop
+from offramp.compiler.passes.gpu.tallies import atomic_sums
 from offramp.compiler.passes.nesting import for_one_grid, inner_threads, without_level
 
 MAX_DEPTH = 3  # a grid's dimensions
@@ -29,7 +29,7 @@ _REPEATABLE = (ir.Assign, ir.Load, ir.Call, ir.If, ir.Block, ir.Exit)
 def among_teams(body: ir.Body) -> ir.Body:
     """Makes `target parallel for` a region of teams."""
     match [part for part in body if not isinstance(part, ir.Assign | ir.Check)]:
-        case [ir.Region() as threads] if is_plain_region(threads):
+        case [ir.Region() as threads] if free_loop_of(threads):
             inner: ir.Body = [
                 replace(part, levels=part.levels | Level.TEAM) if isinstance(part, ir.Spread | ir.Reduce) else part
                 for part in threads.body
@@ -43,7 +43,7 @@ def without_schedules(body: ir.Body) -> ir.Body:
     """A schedule that suits a CPU would keep a warp's lanes far apart in memory."""
     match body:
         case [ir.Region(count=None) as teams] if threads := inner_threads(teams):
-            if loop := is_plain_region(threads):
+            if loop := free_loop_of(threads):
                 free = replace(loop, schedule=None, chunk=None, team_chunk=None)
                 inner = [free if part is loop else part for part in threads.body]
                 return walk.replaced(body, {threads: [replace(threads, body=inner, needs=ir.Needs.NOTHING)]})
@@ -63,7 +63,7 @@ def collapsed(body: ir.Body, slots: tuple[Var, ...]) -> ir.Body:
 
 def _with_lone_threads(body: ir.Body) -> ir.Body:
     regions = walk.find(body, ir.Region)
-    if len(regions) != 2 or regions[0].limit is not None or not is_plain_region(threads := regions[1]):
+    if len(regions) != 2 or regions[0].limit is not None or not free_loop_of(threads := regions[1]):
         return body
     if walk.contains(threads.body, ir.Reduce) or not set(threads.shared).isdisjoint(walk.assigned(threads.body)):
         return body
@@ -147,7 +147,7 @@ def _is_visible(statement: ir.Statement) -> bool:
 
 def _atomics_stand_alone(body: ir.Body) -> bool:
     """Whether they are sums that nothing else in the body looks at, so that their order does not matter."""
-    return set(walk.find(body, ir.Atomic)) <= {atomic for atomics in sums(body).values() for atomic in atomics}
+    return set(walk.find(body, ir.Atomic)) <= {atomic for atomics in atomic_sums(body).values() for atomic in atomics}
 
 
 def _has_own_elements(found: list[Access], loop: ir.For, trace: Trace) -> bool:

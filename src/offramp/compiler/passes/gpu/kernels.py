@@ -25,7 +25,7 @@ from offramp.compiler.passes.gpu.host_checks import without_checks, without_over
 from offramp.compiler.passes.gpu.jam import Jam, follows, plan_jam
 from offramp.compiler.passes.gpu.main_loop import Nest, is_blind, main_loop, needs_no_team
 from offramp.compiler.passes.gpu.rows import team_for_each_row
-from offramp.compiler.passes.gpu.tallies import reductions_as_atomics, sums
+from offramp.compiler.passes.gpu.tallies import atomic_sums, reductions_as_atomics
 from offramp.compiler.passes.nesting import is_one_loop, starts_threads
 
 USUAL_THREADS = 256
@@ -176,7 +176,7 @@ def _facts(nest: Nest, parameters: tuple[Var, ...]) -> LoopFacts:
         # A store that misses costs a read as well. Among equals, the innermost loop stays first.
         axes.sort(key=lambda axis: -sum(1 + access.writes for access in found if follows(access, loop.counters[axis])))
     may_tile = nest.is_free and len(axes) <= MAX_DEPTH and not nest.reductions and needs_no_team([nest.teams])
-    added = sums([nest.teams])
+    added = atomic_sums([nest.teams])
     tallies = tuple(at for at, array in enumerate(parameters) if array in added and array.array.aligned)
     overwritten = {parameters.index(array): loops for array, loops in _overwritten(nest) if array in parameters}
     # The directive speaks for different threads. One thread's iterations also share its own arrays.

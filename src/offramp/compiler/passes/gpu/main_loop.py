@@ -61,7 +61,7 @@ def needs_no_team(body: ir.Body) -> bool:
     return all(part.name in _LOCAL_INTRINSICS for part in walk.reachable(body) if isinstance(part, ir.Intrinsic))
 
 
-def is_plain_region(region: ir.Region) -> ir.Spread | None:
+def free_loop_of(region: ir.Region) -> ir.Spread | None:
     """The loop of a parallel region that holds nothing else, if any number of threads may share it in any way."""
     if region.level != Level.THREAD or region.count is not None or not is_one_loop(region.body):
         return None

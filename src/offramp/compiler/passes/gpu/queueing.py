@@ -17,7 +17,7 @@ from offramp.compiler.ir.types import BOOL, Pointer
 from offramp.compiler.ir.values import NULL, ZERO, Const, Var, convert
 from offramp.compiler.passes.gpu.offload import Launch, Wait
 from offramp.core import native
-from offramp.devlib.repeats import Repeat, launch_again
+from offramp.devlib.relaunch import Repeat, launch_again
 
 _QUIET = (ir.Assign, ir.Load, ir.Store, ir.Index, ir.Check, ir.If, ir.Block, ir.Exit, ir.Loop, ir.For)
 

@@ -22,7 +22,7 @@ from offramp.compiler.passes.analysis.trace import Range, Trace, ranges
 from offramp.compiler.passes.gpu.collapse import is_independent
 from offramp.compiler.passes.gpu.jam import follows
 from offramp.compiler.passes.gpu.main_loop import Nest, main_loop
-from offramp.compiler.passes.gpu.tallies import sums
+from offramp.compiler.passes.gpu.tallies import atomic_sums
 from offramp.compiler.passes.nesting import without_level
 from offramp.compiler.passes.reductions import as_reduction, reducing
 from offramp.core.targets import WARP_SIZE
@@ -42,7 +42,7 @@ def team_for_each_row(body: ir.Body, slots: tuple[Var, ...], gpu_threads: int) -
     nest = main_loop(body)
     if not (nest and nest.is_free and nest.loop.claimed and walk.contains(nest.loop.body, ir.For)):
         return None
-    if nest.loop.is_proved or walk.contains(body, ir.Privatize) or sums(body):
+    if nest.loop.is_proved or walk.contains(body, ir.Privatize) or atomic_sums(body):
         return None
     survey = _Survey(nest, slots)
     if not (chosen := survey.chosen(nest.loop.body)):

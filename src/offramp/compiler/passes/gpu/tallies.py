@@ -98,7 +98,7 @@ def _only_atomics_touch(body: ir.Body, array: Var) -> bool:
     )
 
 
-def sums(body: ir.Body) -> dict[Var, list[ir.Atomic]]:
+def atomic_sums(body: ir.Body) -> dict[Var, list[ir.Atomic]]:
     """The arrays to which the body does nothing but add atomically, with no look at what they held."""
     found: dict[Var, list[ir.Atomic]] = {}
     for atomic in walk.find(body, ir.Atomic):

@@ -21,7 +21,7 @@ from offramp.compiler.passes.gpu.host_checks import without_repeated_checks
 from offramp.compiler.passes.gpu.inner_loops import with_fast_copies
 from offramp.compiler.passes.gpu.jam import USUAL_WIDTH, Jam, jammed, plan_jam
 from offramp.compiler.passes.gpu.kernels import WIDE_BLOCK, Kernel, Tuning
-from offramp.compiler.passes.gpu.main_loop import is_plain_region
+from offramp.compiler.passes.gpu.main_loop import free_loop_of
 from offramp.compiler.passes.gpu.private_arrays import on_the_stack
 from offramp.compiler.passes.gpu.tallies import with_tallies
 from offramp.devlib import schedules
@@ -29,7 +29,7 @@ from offramp.devlib import schedules
 _DIMENSIONS = ("", "_y", "_z")
 
 
-def place_main_loop(body: ir.Body, kernel: Kernel, tuning: Tuning) -> ir.Body:
+def lay_out_main_loop(body: ir.Body, kernel: Kernel, tuning: Tuning) -> ir.Body:
     if not (facts := kernel.loop):
         return _with_jammed_team_loop(body) if tuning.are_apart else body
     (shared,) = (part for part in walk.find(body, ir.Spread) if ir.Level.TEAM in part.levels)
@@ -40,12 +40,12 @@ def place_main_loop(body: ir.Body, kernel: Kernel, tuning: Tuning) -> ir.Body:
     if room := {parameters[at]: size for at, size in zip(facts.tallies, tuning.tallies, strict=False) if size}:
         before, loop, after = with_tallies(loop, room)
     jam = facts.jam if tuning.is_wide else None
-    placer = _Placer(loop, facts.axes, jam, tuning.is_narrow, Liveness(body).after[shared])
+    layout = _Layout(loop, facts.axes, jam, tuning.is_narrow, Liveness(body).after[shared])
     if tuning.is_tiled:
-        placer.in_tiles()
+        layout.in_tiles()
     else:
-        placer.in_strides()
-    body = walk.replaced(body, {shared: [*before, *placer.emit.body, *after]})
+        layout.in_strides()
+    body = walk.replaced(body, {shared: [*before, *layout.emit.body, *after]})
     return walk.replaced(body, {barrier: [] for barrier in walk.find(body, ir.Barrier)}) if tuning.is_tiled else body
 
 
@@ -55,18 +55,18 @@ def _with_jammed_team_loop(body: ir.Body) -> ir.Body:
     Only if there is just one: its registers would leave fewer threads for the others.
     """
     regions = [region for region in walk.find(body, ir.Region) if region.level != ir.Level.TEAM]
-    loop = is_plain_region(regions[0]) if len(regions) == 1 and not regions[0].lanes else None
+    loop = free_loop_of(regions[0]) if len(regions) == 1 and not regions[0].lanes else None
     if not loop or ir.Level.TEAM in loop.levels or len(loop.counters) > 1 or walk.contains(body, ir.Privatize):
         return body
     is_ours = loop.schedule is None and loop.in_order == FALSE and not walk.escapes(loop.body)
     if not (is_ours and set(regions[0].shared).isdisjoint(walk.assigned(loop.body)) and plan_jam(loop, [0])):
         return body
-    placer = _Placer(loop, [0], Jam(0, USUAL_WIDTH, False), False, Liveness(body).after[loop])
-    placer.in_strides()
-    return walk.replaced(body, {loop: placer.emit.body})
+    layout = _Layout(loop, [0], Jam(0, USUAL_WIDTH, False), False, Liveness(body).after[loop])
+    layout.in_strides()
+    return walk.replaced(body, {loop: layout.emit.body})
 
 
-class _Placer:
+class _Layout:
     """Positions count from 0 along each loop of the nest."""
 
     def __init__(

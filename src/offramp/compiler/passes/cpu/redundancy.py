@@ -9,7 +9,7 @@ from offramp.compiler.ir.values import Expr, Var, substitute, uncast
 _MAX_SIZE = 12  # of an expression that is compared by what it computes
 
 
-def remove_repeats(body: ir.Body) -> ir.Body:
+def remove_redundancy(body: ir.Body) -> ir.Body:
     return _Numbering().body(body)
 
 
