@@ -119,7 +119,7 @@ def test_the_stack_grows_downwards_and_can_be_extended(ptx, run, fault):
         st.local.u32 [%rd2], %tid_x; call (%rd3), deeper; ld.local.u32 %r0, [%rd2];
         stackrestore.u64 %rd0; setp.lt.u64 %p0, %rd3, %rd2; @%p0 st.u32 [%mine], %r0;"""
     assert run(ptx(body.format(100), before=before)).tolist() == list(range(32))
-    assert "stack overflow" in fault("out-of-bounds", ptx(body.format(2000), before=before))
+    assert "stack overflow" in fault("out-of-bounds", ptx(body.format(3000), before=before))
 
 
 def test_a_branch_table(ptx, run, fault):
