@@ -1,5 +1,6 @@
 """Data clauses, reference counts, queues and the routines."""
 
+import collections
 import os
 import subprocess
 import sys
@@ -210,3 +211,62 @@ def test_an_overlapping_statement_on_a_device_array():
         a = offramp.to_device(np.arange(4))
         shift(a)
     assert list(a.numpy()) == [0, 0, 1, 2]
+
+
+Grid = collections.namedtuple("Grid", "step u v")
+
+
+@jit
+def members(grid, pair, points):
+    acc_copyin(pair[0], pair[0].nbytes)
+    with acc("parallel loop copyin(grid.step, grid.u[:4]) copyout(grid.v) present(pair[0]) copy(points.x)"):
+        for i in range(4):
+            grid.v[i] = grid.step * grid.u[i] + pair[0][i]
+            points[i].x += 1
+    acc_delete_async(pair[0], pair[0].nbytes, 1)
+    acc("wait")
+    if grid.step < 0:
+        acc("update self(grid.u)")
+
+
+def test_clauses_name_members(device):
+    def arguments(step):
+        points = np.zeros(4, [("x", "f8"), ("y", "f8")]).view(np.recarray)
+        return Grid(step, np.arange(6.0), np.zeros(4)), (np.ones(4), 1), points
+
+    grid, pair, points = arguments(2.0)
+    members(grid, pair, points)
+    assert (grid.v.tolist(), points.tolist()) == ([1, 3, 5, 7], [(1, 0)] * 4)
+    if device != "cpu":
+        with pytest.raises(DeviceError, match=r"'grid\.u' must be present"):
+            members(*arguments(-1.0))
+    with pytest.raises(ValueError, match="32 bytes, not 4"):
+        acc_copyin(pair[0], 4)
+
+
+@jit
+def leaves_early(a, how):
+    turn = 0
+    for turn in range(1, 4):
+        with acc("data copy(a)"):
+            with omp("target data map(a)"):
+                with acc("kernels async"):
+                    a += turn
+                if how == turn:
+                    return a[1:], turn
+            if how == -turn:
+                break
+            if how == 0:
+                continue
+        a *= 2
+    with acc("data copyin(a)"):
+        if how < -1:
+            return a, 0
+        return np.zeros(2), -turn
+
+
+def test_a_jump_out_of_a_data_region_ends_it(device):
+    for how in range(-2, 5):
+        check(leaves_early, np.ones(3), how)
+        leaves_early(a := np.ones(3), how)
+        assert acc_is_present(a) == (device == "cpu")

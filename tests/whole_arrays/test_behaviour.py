@@ -188,10 +188,12 @@ def test_shapes_are_named_in_an_error():
 @pytest.mark.parametrize(
     ("statement", "marked", "words"),
     [
-        ("return np.einsum('ij', a)", "np.einsum('ij', a)", "docs/numpy.md"),
+        ("return np.unwrap(a)", "np.unwrap(a)", "docs/numpy.md"),
+        ("return np.partition(a, 1)", "np.partition(a, 1)", "use np.sort"),
+        ("return np.einsum('i->j', a)", "np.einsum('i->j', a)", "subscripts"),
         ("return a.tolist()", "a.tolist", "'tolist' is not supported"),
-        ("return a.sum(where=a > 0)", "a.sum(where=a > 0)", "'where'"),
-        ("return np.add(a, 1, a)", "np.add(a, 1, a)", "out=a"),
+        ("return a.std(where=a > 0)", "a.std(where=a > 0)", "'where'"),
+        ("return np.add(a, 1, where=a > 0)", "np.add(a, 1, where=a > 0)", "pass 'out'"),
         ("return np.spacing(a)", "np.spacing(a)", "'spacing' is not supported"),
         ("return a.sum(axis=2)", "a.sum(axis=2)", "out of bounds"),
         ("return a.sum(keepdims=n > 0)", "a.sum(keepdims=n > 0)", "known when the function is compiled"),

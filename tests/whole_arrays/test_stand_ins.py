@@ -17,6 +17,8 @@ generator = np.random.default_rng(0)
         "np.histogram(a, n), np.histogram(v, (-5, 0, 0.25, 9), weights=w), np.percentile(a, 30, axis=1)",
         "np.gradient(a, 0.5), np.trapezoid(a, v), np.correlate(u, v, 'same'), np.isin(a, v)",
         "np.pad(a, ((n, 1), (2, 9)), 'reflect'), np.pad(v, 9, 'symmetric'), np.rot90(a, n), np.delete(v, n)",
+        "np.einsum('ij,j', a, v), np.tensordot(a, a, (0, 0)), a.sum(0, where=v > 0), np.add(v, 1, a, where=a < 0)",
+        "np.unique(u, True, True, True), np.array_split(v, 3), a.ravel('F'), np.diff(a, prepend=n), np.nanargmax(v)",
     ],
 )
 def test_against_numpy(code):
@@ -31,6 +33,11 @@ def test_against_numpy(code):
         "np.hanning(n), np.logspace(0, 1, n), np.quantile(a, [0.1, 1]), np.nanstd(a), np.corrcoef(a), np.cov(a[0])",
         "np.fft.ifft(a, axis=0), np.fft.irfft(np.fft.rfft(a), n), np.fft.fftshift(np.fft.fft2(a)), np.fft.fftfreq(n)",
         "np.linalg.eigh(a).eigenvalues, np.linalg.svd(a[1:], full_matrices=False), np.linalg.matrix_power(a, n)",
+        "np.einsum('ii->i', a), np.einsum('...j,kj->k...', a, a), np.dot(a, a[None]), np.mean(a, 1, where=a > -1)",
+        "np.mgrid[:n, -1:1:3j], np.ogrid[:2, 1:n], np.fromfunction(lambda i, j: i * n + j, (2, 3)), np.indices((n, 2))",
+        "np.select([a > 1, a > 0], [a, n]), np.take_along_axis(a, a.argmax(0, keepdims=True), 0), divmod(a, 0.3)",
+        "np.repeat(a, [2, 0, 1, n], 0), np.insert(a, -n, 0), np.setdiff1d(a, a[0]), np.copyto(a, n, where=a > 0)",
+        "np.lib.stride_tricks.sliding_window_view(a, (2, 3)), np.median(a, 0, keepdims=True), np.split(a, [1, n], 1)",
     ],
 )
 def test_once(code):

@@ -11,11 +11,12 @@ from offramp.api.hosted import host
 from offramp.api.routines import answered_by, ask_if_present, built_in
 from offramp.compiler.frontend import conversions
 from offramp.compiler.frontend.emitter import Emitter
+from offramp.compiler.frontend.numpy.lazy import size_of
 from offramp.compiler.frontend.registry import implements
 from offramp.compiler.frontend.values import NONE, Value
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import INT, Array
-from offramp.compiler.ir.values import TRUE, Const, Expr, op, select
+from offramp.compiler.ir.values import TRUE, Const, Expr, op, select, shape
 from offramp.core import events
 from offramp.core.errors import DeviceError
 from offramp.core.standards import EVERY_QUEUE, NO_QUEUE, plain_forms
@@ -26,6 +27,7 @@ acc_device_current, acc_device_none, acc_device_default, acc_device_host = -1, 0
 acc_device_not_host, acc_device_nvidia, acc_device_radeon = 4, 5, 8
 acc_async_noval, acc_async_sync, acc_async_default = EVERY_QUEUE, NO_QUEUE, -3
 acc_property_name, acc_property_vendor, acc_property_shared_memory_support = range(1, 4)
+acc_property_memory, acc_property_free_memory, acc_property_driver = range(4, 7)
 
 _GPUS = (acc_device_not_host, acc_device_nvidia)
 
@@ -115,7 +117,9 @@ def acc_shutdown(device_type: int) -> None:
 @host
 def acc_get_property(device_num: int, device_type: int, property: int) -> int:
     """0 for a property that is not known, as the standard says."""
-    return int(_name(device_num, device_type) == "cpu" and property == acc_property_shared_memory_support)
+    if gpu := devices.named(_name(device_num, device_type)):
+        return gpu.memory_size if property == acc_property_memory else 0
+    return int(property == acc_property_shared_memory_support)
 
 
 def acc_get_property_string(device_num: int, device_type: int, property: int) -> str | None:
@@ -180,7 +184,9 @@ def acc_set_default_async(async_arg: int) -> None:
     _default_queue[0] = acc_async_noval if operator.index(async_arg) == acc_async_default else async_arg
 
 
-# Data. Where the standard takes an address and a size, these take an array or a slice of one.
+# Data. Where the standard takes an address, these take an array or a slice of one. Its size in bytes may follow.
+
+_WRONG_SIZE = "this array has {} bytes, not {}: to move a part of it, pass a slice"
 
 
 def _an_array(emit: Emitter, value: Value, routine: str) -> Expr:
@@ -189,9 +195,11 @@ def _an_array(emit: Emitter, value: Value, routine: str) -> Expr:
     return value
 
 
-def _move(array: Any, movement: ir.Movement, motion: ir.Motion) -> None:
+def _move(array: Any, size: int | None, movement: ir.Movement, motion: ir.Motion) -> None:
     is_plain_form = arrays.is_jit_disabled() or sys._getframe(2).f_code in plain_forms
     with arrays.viewing(array) as view:
+        if size is not None and size != array.nbytes:
+            raise ValueError(_WRONG_SIZE.format(array.nbytes, size))
         if (device := devices.current()) and not is_plain_form:
             events.serve_python()
             with device.lock:
@@ -204,25 +212,29 @@ def _data_routines(name: str, movement: ir.Movement, **how: bool) -> tuple[Calla
         "this array", **{"copy_in": False, "copy_out": False, "dynamic": movement is ir.Movement.EXIT} | how
     )
 
-    def routine(array: Any, /) -> None:
-        _move(array, movement, motion)
+    def routine(array: Any, size: int | None = None, /) -> None:
+        _move(array, size, movement, motion)
 
-    def queued(array: Any, async_arg: int, /) -> None:
-        _move(array, movement, motion)
+    def queued(array: Any, size_or_queue: int, queue: int | None = None, /) -> None:
+        _move(array, None if queue is None else size_or_queue, movement, motion)
 
-    def move(emit: Emitter, array: Value) -> ir.Move:
+    def move(emit: Emitter, array: Value, size: Value) -> ir.Move:
         array = _an_array(emit, array, name)
+        if size != NONE:
+            own, given = size_of(shape(array)) * array.scalar.size, conversions.integer(emit, size, "a size")
+            emit.require(own.equals(given), ValueError, _WRONG_SIZE, own, given)
         named = motion._replace(name=getattr(array, "name", "") or motion.name)
         return ir.Move([], (array,), (array,), (named,), movement=movement, span=emit.span)
 
     @implements(routine)
-    def compiled(emit: Emitter, array: Value, /) -> Value:
-        emit.emit(move(emit, array))
+    def compiled(emit: Emitter, array: Value, size: Value = NONE, /) -> Value:
+        emit.emit(move(emit, array, size))
         return NONE
 
     @implements(queued)
-    def compiled_queued(emit: Emitter, array: Value, async_arg: Value, /) -> Value:
-        emit.emit(ir.Queued([move(emit, array)], conversions.integer(emit, async_arg, "a queue")))
+    def compiled_queued(emit: Emitter, array: Value, size_or_queue: Value, queue: Value = NONE, /) -> Value:
+        size, queue = (NONE, size_or_queue) if queue == NONE else (size_or_queue, queue)
+        emit.emit(ir.Queued([move(emit, array, size)], conversions.integer(emit, queue, "a queue")))
         return NONE
 
     routine.__name__, queued.__name__ = routine.__qualname__, queued.__qualname__ = name, f"{name}_async"
@@ -286,6 +298,9 @@ __all__ = [
     "acc_init_device",
     "acc_is_present",
     "acc_on_device",
+    "acc_property_driver",
+    "acc_property_free_memory",
+    "acc_property_memory",
     "acc_property_name",
     "acc_property_shared_memory_support",
     "acc_property_vendor",

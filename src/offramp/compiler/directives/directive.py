@@ -65,7 +65,7 @@ class Directive:
 
 
 def variable_of(item: ast.expr) -> str:
-    """The name in `a` or `a[low:high]`; for anything else, nothing."""
-    while isinstance(item, ast.Subscript):
+    """The name in `a`, `a[low:high]` or `a.field`; for anything else, nothing."""
+    while isinstance(item, ast.Subscript | ast.Attribute):
         item = item.value
     return item.id if isinstance(item, ast.Name) else ""

@@ -223,8 +223,14 @@ def _arguments(name: str, row: ClauseRow, text: str) -> tuple[ast.expr, ...]:
     }
     if not (items and is_list_of.get(row.takes, True)):
         raise unreadable
+    if name in _SHARING_CLAUSES and any(map(_names_member, items)):
+        raise DirectiveError(f"'{name}' cannot take a field", name, "give the field a name of its own first")
     # Several expressions make a tuple, as the three sizes of `num_teams(2, 3, 4)` do.
     return tuple(items) if row.takes in is_list_of or len(items) == 1 else (ast.Tuple(items, ast.Load()),)
+
+
+def _names_member(item: ast.expr) -> bool:
+    return _names_member(item.value) if isinstance(item, ast.Subscript) else isinstance(item, ast.Attribute)
 
 
 def _check_clauses_agree(table: Table, directive: Directive) -> None:

@@ -27,9 +27,11 @@ from offramp.compiler.frontend.comprehensions import TABULATE
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import (  # noqa: F401 - importing them fills the table
     constructors,
+    contractions,
     dispatch,
     indexing,
     iterables,
+    pieces,
     products,
     reductions,
     shapes,
@@ -38,6 +40,7 @@ from offramp.compiler.frontend.numpy import (  # noqa: F401 - importing them fil
     statistics,
     ufuncs,
 )
+from offramp.compiler.frontend.numpy.advice import instead_of
 from offramp.compiler.frontend.numpy.broadcasting import elementwise
 from offramp.compiler.frontend.numpy.lazy import Operand, is_array
 from offramp.compiler.frontend.numpy.nests import materialised
@@ -139,7 +142,7 @@ def _call_with_values(scope: Scope, callee: Static, arguments: tuple[Value, ...]
         return _cast(emit, arguments[0] if arguments else ZERO, scalar)
     if _is_from_numpy(function) and (stand_in := stand_ins.stand_in_for(function)):
         given = _in_parameter_order(scope, callee, stand_in, arguments, keywords)
-        return emit.call(stand_in, *map(stand_ins.as_argument, given))
+        return emit.call(stand_in, *(stand_ins.as_argument(closures.bound(scope, x)) for x in given))
     raise _unsupported(emit, callee)
 
 
@@ -156,7 +159,7 @@ def method(emit: Emitter, owner: type, name: str) -> Value:
     """A method of arrays or of ufuncs, as a function whose first argument is the object."""
     function = getattr(owner, name, None)
     if not (handler_for(function) or array_handler_for(function)):
-        raise emit.error(f"the {owner.__name__} method '{name}' is not supported", "docs/numpy.md lists those that are")
+        raise emit.error(f"the {owner.__name__} method '{name}' is not supported", instead_of(name))
     return Static(function)
 
 
@@ -214,4 +217,5 @@ def _unsupported(emit: Emitter, callee: Static) -> CompileError:
         return emit.error(
             f"{name} is a plain Python function, which compiled code cannot call", "put @jit on it, or @host"
         )
-    return emit.error(f"{name} is not supported in compiled code", f"{_manual(function)} lists the functions that are")
+    fix = instead_of(name.strip("'")) if _is_from_numpy(function) else "docs/language.md lists the functions that are"
+    return emit.error(f"{name} is not supported in compiled code", fix)

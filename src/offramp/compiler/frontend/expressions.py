@@ -21,7 +21,7 @@ from offramp.compiler.frontend.captures import ABSENT
 from offramp.compiler.frontend.comprehensions import TABULATE
 from offramp.compiler.frontend.conveniences import METHODS_OF_NUMBERS
 from offramp.compiler.frontend.emitter import Unreachable
-from offramp.compiler.frontend.numpy import reductions, ufuncs
+from offramp.compiler.frontend.numpy import reductions, stand_ins, ufuncs
 from offramp.compiler.frontend.numpy.broadcasting import as_array
 from offramp.compiler.frontend.numpy.indexing import Selection
 from offramp.compiler.frontend.numpy.lazy import Lazy, Operand, is_array, is_number
@@ -124,6 +124,8 @@ def reference(scope: Scope, node: ast.Subscript | ast.Attribute) -> Operand | Pl
     key = _key(scope, node.slice, base)
     if isinstance(base, Static) and isinstance(base.value, sequences.Flat):
         return base.value.place(emit, key)
+    if isinstance(base, Static) and (grid := stand_ins.from_brackets(emit, base.value, key)):
+        return grid
     if records and (field := members.keyed_field(emit, records, key)):
         return field
     if isinstance(base, Expr) and is_array(base) and any(map(is_array, key)):

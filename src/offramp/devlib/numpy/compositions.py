@@ -42,3 +42,17 @@ def convolve(a: Any, v: Any, mode: str) -> Any:
     if mode == "same":
         return full[(len(kernel) - 1) // 2 :][: len(signal)]
     return full[len(kernel) - 1 : len(signal)] if mode == "valid" else full
+
+
+@native(inline=True)
+def repeated_indices(repeats: Any, size: int) -> Any:
+    if len(repeats) not in (1, size) or (repeats < 0).any():
+        raise ValueError("there must be one number of repeats, or one for each element, and none may be negative")
+    counts = np.broadcast_to(repeats, size).astype(np.int64)
+    if counts.sum(dtype=np.float64) >= 2.0**62:
+        raise ValueError("array is too big")
+    places, filled = np.empty(counts.sum(), np.int64), 0
+    for index in range(size):
+        places[filled : filled + counts[index]] = index
+        filled += counts[index]
+    return places

@@ -86,6 +86,29 @@ def nanstd(a: Any, *, ddof: int = 0) -> Any:
     return np.sqrt(nanvar(a, ddof=ddof))
 
 
+@stands_for(np.nanmedian)
+def nanmedian(a: Any) -> Any:
+    values = np.ravel(a)
+    return np.median(values[values == values])
+
+
+@helper
+def _with_nans_as(filler: float, a: Any, axis: Any) -> Any:
+    if np.size(a) and np.any(np.all(np.isnan(a), axis)):
+        raise ValueError("All-NaN slice encountered")
+    return np.where(np.isnan(a), filler, a) if a.dtype.kind == "f" else a
+
+
+@stands_for(np.nanargmin)
+def nanargmin(a: Any, axis: Any = None) -> Any:
+    return np.argmin(_with_nans_as(np.inf, a, axis), axis)
+
+
+@stands_for(np.nanargmax)
+def nanargmax(a: Any, axis: Any = None) -> Any:
+    return np.argmax(_with_nans_as(-np.inf, a, axis), axis)
+
+
 @helper
 def _variables(m: Any, rowvar: bool) -> Any:
     return np.atleast_2d(m) if rowvar or np.ndim(m) == 1 else m.T
@@ -227,3 +250,13 @@ def iscomplex(x: Any) -> Any:
 @stands_for(np.isreal)
 def isreal(x: Any) -> Any:
     return np.imag(x) == 0
+
+
+@stands_for(np.isposinf)
+def isposinf(x: Any) -> Any:
+    return np.isinf(x) & (x > 0)
+
+
+@stands_for(np.isneginf)
+def isneginf(x: Any) -> Any:
+    return np.isinf(x) & (x < 0)

@@ -1,15 +1,17 @@
 """The data environment: what `map`, `to`, `from` and `defaultmap` ask for, and the constructs that only move data."""
 
 import ast
+from typing import Any
 
 from offramp.compiler.directives.directive import variable_of
 from offramp.compiler.frontend import expressions
 from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.constructs.sharing import default_maps, unlisted_names
+from offramp.compiler.frontend.values import Static, leaves
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.types import Array
-from offramp.compiler.ir.values import Expr
+from offramp.compiler.ir.types import INT, Array
+from offramp.compiler.ir.values import ZERO, Const, Expr, Var
 from offramp.devlib import tasks
 
 Maps = tuple[tuple[Expr, ...], tuple[Expr, ...], tuple[ir.Motion, ...]]
@@ -44,11 +46,12 @@ def maps(construct: Construct) -> Maps:
 
 
 def maps_of(construct: Construct, items: list[tuple[ast.expr, ir.Motion]]) -> Maps:
-    found = [
-        (array, _section(construct, item, array), motion)
-        for item, motion in items
-        for array in _arrays(construct, item)
-    ]
+    found = []
+    for item, motion in items:
+        whole = _whole_of(construct, item)
+        for array in _arrays(construct, whole, has_section=whole is not item):
+            section = array if whole is item else view_of(construct, item)
+            found.append((array, section, motion._replace(name=ast.unparse(whole))))
     return (
         tuple(array for array, _, _ in found),
         tuple(part for _, part, _ in found),
@@ -60,29 +63,33 @@ def _motion(name: str, kind: str, words: set[str]) -> ir.Motion:
     return ir.Motion(name, "to" in kind, "from" in kind, "always" in words, "present" in words, kind == "delete")
 
 
-def _arrays(construct: Construct, item: ast.expr) -> list[Expr]:
-    name = variable_of(item)
-    if not isinstance(item, ast.Name) and not construct.holds_array(name):
-        raise construct.error(name, f"'{name}' is not an array, so it has no sections", "drop the brackets")
-    return [leaf for leaf in construct.leaves(name) if isinstance(leaf.type, Array)]
+def _whole_of(construct: Construct, item: ast.expr) -> ast.expr:
+    """What a section is cut from: a variable, or a member of a tuple or of an object, as `grid.u` in `grid.u[:n]`."""
+    if not isinstance(item, ast.Subscript | ast.Attribute):
+        return item
+    inner = _whole_of(construct, item.value)
+    has_members = inner is item.value and isinstance(expressions.lower(construct.scope, inner), tuple | Static)
+    return item if has_members else inner
 
 
-def _section(construct: Construct, item: ast.expr, array: Expr) -> Expr:
-    if isinstance(item, ast.Name):
-        return array
-    return view_of(construct, item)
+def _arrays(construct: Construct, whole: ast.expr, has_section: bool) -> list[Expr]:
+    is_name = isinstance(whole, ast.Name)
+    held = construct.leaves(variable_of(whole)) if is_name else leaves(expressions.lower(construct.scope, whole))
+    arrays = [leaf for leaf in held if isinstance(leaf.type, Array)]
+    if has_section and not arrays:
+        cause = f"'{ast.unparse(whole)}' is not an array, so it has no sections"
+        raise construct.error(variable_of(whole), cause, "drop the brackets")
+    return arrays
 
 
 def view_of(construct: Construct, item: ast.expr) -> Expr:
     """A slice, or one element as a view of no dimensions."""
-    assert isinstance(item, ast.Subscript)
-    key = item.slice.elts if isinstance(item.slice, ast.Tuple) else [item.slice]
-    dots = [] if any(isinstance(part, ast.Constant) and part.value is ... for part in key) else [ast.Constant(...)]
-    whole = ast.Subscript(item.value, ast.Tuple([*key, *dots], ast.Load()), ast.Load())
-    is_field = isinstance(item.slice, ast.Constant) and isinstance(item.slice.value, str)
-    section = expressions.lower(
-        construct.scope, item if is_field else ast.fix_missing_locations(ast.copy_location(whole, item))
-    )
+    if isinstance(item, ast.Subscript) and not isinstance(getattr(item.slice, "value", None), str):  # not a field
+        key = item.slice.elts if isinstance(item.slice, ast.Tuple) else [item.slice]
+        dots = [] if any(isinstance(part, ast.Constant) and part.value is ... for part in key) else [ast.Constant(...)]
+        whole = ast.Subscript(item.value, ast.Tuple([*key, *dots], ast.Load()), ast.Load())
+        item = ast.fix_missing_locations(ast.copy_location(whole, item))
+    section = expressions.lower(construct.scope, item)
     if not (isinstance(section, Expr) and isinstance(section.type, Array)):
         raise construct.error(variable_of(item), "a section is a slice of an array", "write it as in a[low:high]")
     return section
@@ -94,16 +101,30 @@ def lower_data(construct: Construct) -> None:
 
 
 def lower_data_region(construct: Construct, region: ir.Data) -> None:
-    scope = construct.scope
-    with (
-        construct.emit.into(region.body),
-        construct.entered(),
-        scope.changed(mapped=scope.mapped.union(construct.directive.listed)),
-    ):
-        construct.lower_body()
-        if any(task.offloads for task in walk.find(region.body, ir.Task)):  # the data must outlast what uses it
-            construct.emit.check(construct.emit.compute(tasks.wait_for_children), None)
-    construct.emit.emit(region)
+    """A `return`, `break` or `continue` goes to the region's end, and on from there once the data is back."""
+    scope, emit, jumps, entry = construct.scope, construct.emit, construct.scope.jumps, construct.scope.variables.state
+    body: ir.Body = []
+    logs: list[tuple[list[Any], int]] = [(log, len(log)) for log in scope.early_exits]
+    with construct.entered(), scope.changed(mapped=scope.mapped.union(construct.directive.listed), jumps=jumps):
+        ends = scope.follow(body, entry, lambda: construct.lower_suite(scope, construct.statements))
+    exits = [(log, position) for log, known in logs for position in range(known, len(log))]
+    way_out, end = emit.variable(ZERO) if exits else Var(INT), ir.Label()
+    for number, (log, position) in enumerate(exits, 1):
+        with emit.into(log[position].body):
+            emit.assign(way_out, Const(number))
+            emit.emit(ir.Exit(end))
+    with emit.into(region.body):
+        emit.emit(*([ir.Block(end, body)] if exits else body))
+        if any(task.offloads for task in walk.find(body, ir.Task)):  # the data must outlast what uses it
+            emit.check(emit.compute(tasks.wait_for_children), None)
+    emit.emit(region)
+    for number, (log, position) in enumerate(exits, 1):
+        is_only_way_left = not ends and number == len(exits)
+        onward: ir.Body = emit.body if is_only_way_left else []
+        log[position] = log[position]._replace(body=onward)
+        if not is_only_way_left:
+            emit.emit(ir.If(way_out.equals(number), onward, []))
+    scope.is_reachable = bool(ends)
 
 
 def lower_move(construct: Construct) -> None:

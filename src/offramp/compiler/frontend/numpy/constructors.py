@@ -11,6 +11,7 @@ from offramp.compiler.frontend import conversions, creation, members, subscripts
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import broadcasting, lazy, nests, reductions, shapes, stores, ufuncs
 from offramp.compiler.frontend.numpy.broadcasting import as_array, as_lazy, cast, lifted
+from offramp.compiler.frontend.numpy.indexing import Selection
 from offramp.compiler.frontend.numpy.lazy import Lazy, Operand, Shape
 from offramp.compiler.frontend.numpy.shapes import integers
 from offramp.compiler.frontend.numpy.table import (
@@ -26,7 +27,8 @@ from offramp.compiler.frontend.subscripts import WHOLE, Slice, permuted
 from offramp.compiler.frontend.values import NONE, Static, Value
 from offramp.compiler.ir.build import all_of, is_below, remainder
 from offramp.compiler.ir.types import FLOAT, FLOAT64, INT
-from offramp.compiler.ir.values import ONE, TRUE, ZERO, Const, Expr, convert, op, select, shape
+from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Const, Expr, convert, op, select, shape
+from offramp.devlib.numpy import compositions
 
 _LAST, _CONSTANT = Const(-1), Static("constant")
 
@@ -133,7 +135,7 @@ def _linspace(
 
 
 @on_arrays(np.meshgrid)
-def _meshgrid(emit: Emitter, *xi: Operand, indexing: Operand = NONE) -> Value:
+def _meshgrid(emit: Emitter, *xi: Operand, indexing: Operand = NONE, sparse: Operand = FALSE) -> Value:
     vectors, places = [shapes.ravel(emit, each) for each in xi], list(range(len(xi)))
     if known_choice(emit, indexing, "'indexing'", "xy", "ij", None) != "ij":
         places[:2] = places[:2][::-1]
@@ -142,7 +144,9 @@ def _meshgrid(emit: Emitter, *xi: Operand, indexing: Operand = NONE) -> Value:
         permuted(v, [0 if axis == at else None for axis in range(len(xi))])
         for v, at in zip(vectors, places, strict=True)
     )
-    return tuple(nests.computed(emit, lazy.of_array(line).stretched(sizes), range(len(xi))) for line in lines)
+    is_sparse = known_integer(emit, sparse, "'sparse'")
+    grids = (lazy.of_array(line).stretched(shape(line) if is_sparse else sizes) for line in lines)
+    return tuple(nests.computed(emit, each, range(len(xi))) for each in grids)
 
 
 # From pieces
@@ -153,10 +157,6 @@ def _pieces(emit: Emitter, arrays: Operand) -> list[Operand]:
     if not items or items[0] is arrays:
         raise emit.error(f"arrays are joined from a tuple, not from {lazy.describe_operand(arrays)}", "write (a, b)")
     return list(items)
-
-
-def _along(emit: Emitter, array: Expr, axis: int, start: Value, stop: Value) -> Expr:
-    return subscripts.view(emit, array, [*[WHOLE] * axis, Slice(start, stop, NONE)])
 
 
 def _joined(emit: Emitter, pieces: Sequence[Operand], axis: Operand) -> Expr:
@@ -177,7 +177,7 @@ def _joined(emit: Emitter, pieces: Sequence[Operand], axis: Operand) -> Expr:
     element = broadcasting.common_element([part.element for part in parts])
     whole = nests.allocate(emit, with_length(first, starts[-1]), element)
     for part, bounds in zip(parts, itertools.pairwise(starts), strict=True):
-        nests.write(emit, _along(emit, whole, along, *bounds), cast(emit, part, element), part.shape)
+        nests.write(emit, shapes.along(emit, whole, along, *bounds), cast(emit, part, element), part.shape)
     return whole
 
 
@@ -267,21 +267,32 @@ def _roll(emit: Emitter, a: Operand, shift: Operand, axis: Operand = NONE) -> Ex
         raise emit.error("the shifts do not match the axes", "give one shift for each axis")
     for distance, each in zip(itertools.cycle(distances), axes):
         cut = emit.once(-remainder(distance, shape(array)[along := known_axis(emit, each, array.array.ndim)]))
-        array = _joined(emit, (_along(emit, array, along, cut, NONE), _along(emit, array, along, NONE, cut)), each)
+        array = _joined(
+            emit, (shapes.along(emit, array, along, cut, NONE), shapes.along(emit, array, along, NONE, cut)), each
+        )
     return array
 
 
 @on_arrays(np.diff)
-def _diff(emit: Emitter, a: Operand, n: Operand = ONE, axis: Operand = _LAST) -> Operand:
+def _diff(
+    emit: Emitter, a: Operand, n: Operand = ONE, axis: Operand = _LAST, prepend: Operand = NONE, append: Operand = NONE
+) -> Operand:
     if (order := known_integer(emit, n, "the order")) < 0:
         raise emit.error("the order must not be negative", "use 1 for the differences of neighbours")
+    if order and (prepend != NONE or append != NONE):
+        sizes = list(as_lazy(emit, a).shape)
+        sizes[known_axis(emit, axis, len(sizes))] = ONE
+        parts = (as_lazy(emit, part) for part in (prepend, a, append) if part != NONE)
+        a = _joined(emit, [part if part.ndim else part.stretched(tuple(sizes)) for part in parts], axis)
     for _ in range(order):
         array = as_array(emit, a)
         along, ufunc = (
             known_axis(emit, axis, array.array.ndim),
             np.not_equal if array.scalar.kind == "b" else np.subtract,
         )
-        a = ufuncs.apply(ufunc, emit, _along(emit, array, along, ONE, NONE), _along(emit, array, along, NONE, _LAST))
+        a = ufuncs.apply(
+            ufunc, emit, shapes.along(emit, array, along, ONE, NONE), shapes.along(emit, array, along, NONE, _LAST)
+        )
     return a
 
 
@@ -295,8 +306,12 @@ def _repeated(emit: Emitter, array: Expr, layout: Sequence[int | Expr], sizes: S
 @on_arrays(np.repeat, np.ndarray.repeat)
 def _repeat(emit: Emitter, a: Operand, repeats: Operand, axis: Operand = NONE) -> Expr:
     array = shapes.ravel(emit, a) if axis == NONE else as_array(emit, a)
-    ndim, (count,) = array.array.ndim, _sizes(emit, emit.number(nests.materialised(emit, repeats), "'repeats'"))
+    ndim = array.array.ndim
     along = known_axis(emit, ZERO if axis == NONE else axis, ndim)
+    if (counts := as_lazy(emit, repeats)).ndim == 1 and counts.element.is_integer:
+        places = emit.compute(compositions.repeated_indices, as_array(emit, counts), shape(array)[along])
+        return as_array(emit, Selection(array, [*[WHOLE] * along, places]).read(emit))
+    (count,) = _sizes(emit, emit.number(nests.materialised(emit, repeats), "'repeats'"))
     sizes = tuple(size * count if each == along else size for each, size in enumerate(shape(array)))
     return _repeated(emit, array, [*range(along + 1), count, *range(along + 1, ndim)], sizes)
 

@@ -8,7 +8,7 @@ from offramp.compiler.frontend.numpy import broadcasting, delegation, lazy, nest
 from offramp.compiler.frontend.numpy.broadcasting import as_lazy
 from offramp.compiler.frontend.numpy.folding import fold
 from offramp.compiler.frontend.numpy.lazy import Lazy, Operand
-from offramp.compiler.frontend.numpy.table import known_choice, on_arrays
+from offramp.compiler.frontend.numpy.table import known_axes, known_choice, known_integer, on_arrays
 from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.values import NONE, Static
 from offramp.compiler.ir import nodes as ir
@@ -18,7 +18,7 @@ from offramp.devlib.numpy import compositions
 
 FEWEST_MULTIPLICATIONS_FOR_BLAS = 1 << 18  # about as long as the call into Python takes
 
-_FULL = Static("full")
+_FULL, _TWO = Static("full"), Const(2)
 
 
 @on_arrays(np.matmul)
@@ -79,8 +79,30 @@ def _dot(emit: Emitter, a: Operand, b: Operand, out: Operand = NONE) -> Operand:
     if not (left.ndim and right.ndim):
         return ufuncs.apply(np.multiply, emit, left, right, out=out)
     if left.ndim > 1 and right.ndim > 2:
-        raise emit.error("dot with a second array of three or more axes is not supported", "use '@', or a loop")
+        return ufuncs.into(emit, out, _tensor_dot(emit, left, right, (Const(-1), Const(-2))))
     return _matmul(emit, left, right, out)
+
+
+@on_arrays(np.tensordot)
+def _tensor_dot(emit: Emitter, a: Operand, b: Operand, axes: Operand = _TWO) -> Operand:
+    """A product of two matrices, each with the summed axes made into one and the others into another."""
+    if not isinstance(axes, tuple):
+        count = known_integer(emit, axes, "'axes'")
+        axes = tuple(map(Const, range(-count, 0))), tuple(map(Const, range(count)))
+    if len(axes) != 2:
+        raise emit.error("'axes' must be a number or a pair", "write it as in axes=([1], [0])")
+    matrices, kept, summed = [], [], []
+    for operand, given in zip((a, b), axes, strict=True):
+        array = broadcasting.as_array(emit, operand)
+        inner = known_axes(emit, given, array.array.ndim)
+        outer = [axis for axis in range(array.array.ndim) if axis not in inner]
+        kept.append(tuple(shape(array)[axis] for axis in outer))
+        summed.append(tuple(shape(array)[axis] for axis in inner))
+        sizes = emit.once(lazy.size_of(kept[-1])), emit.once(lazy.size_of(summed[-1]))
+        matrices.append(shapes.reshaped(emit, subscripts.permuted(array, [*outer, *inner]), sizes))
+    broadcasting.require_shapes(emit, broadcasting.same_shape(*summed), "cannot sum over shapes {} and {}", *summed)
+    product = _matmul(emit, matrices[0], subscripts.permuted(matrices[1], [1, 0]))
+    return shapes.reshaped(emit, product, kept[0] + kept[1])
 
 
 @on_arrays(np.inner)

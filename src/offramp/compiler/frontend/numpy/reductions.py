@@ -15,7 +15,7 @@ from offramp.compiler.frontend.numpy.nests import Nest
 from offramp.compiler.frontend.numpy.table import element_type, known_axes, known_axis, known_integer, on_arrays
 from offramp.compiler.frontend.values import NONE, Static
 from offramp.compiler.ir.types import BOOL, INT64, UINT64
-from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, convert, select
+from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, convert, select
 
 # The reduction's operator that each ufunc folds with.
 _OPERATORS: dict[np.ufunc, str] = {
@@ -78,8 +78,12 @@ def reduce(
     out: Operand = NONE,
     keepdims: Operand = FALSE,
     initial: Operand = NONE,
+    where: Operand = TRUE,
 ) -> Operand:
     values = _in_working_type(emit, ufunc, a, dtype)
+    if where != TRUE and initial == NONE and ufunc.identity is None:
+        raise emit.error(f"'{ufunc.__name__}' has no identity, which 'where' needs", "pass 'initial' too")
+    values = ufuncs.masked(emit, where, values, neutral(_OPERATORS[ufunc], values.element))
     axes = Axes.of(emit, values, axis, keepdims)
     if initial == NONE and ufunc.identity is None:
         complaint = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"

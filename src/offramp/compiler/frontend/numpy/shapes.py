@@ -12,17 +12,31 @@ from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import broadcasting, lazy, nests, stores
 from offramp.compiler.frontend.numpy.broadcasting import as_array, as_lazy
 from offramp.compiler.frontend.numpy.lazy import Operand, Shape
-from offramp.compiler.frontend.numpy.table import element_type, items_of, known_axes, known_axis, on_arrays
+from offramp.compiler.frontend.numpy.table import (
+    element_type,
+    items_of,
+    known_axes,
+    known_axis,
+    known_choice,
+    on_arrays,
+)
 from offramp.compiler.frontend.subscripts import WHOLE, Slice, dense_view, permuted
-from offramp.compiler.frontend.values import NONE, Value, leaves
+from offramp.compiler.frontend.values import NONE, Static, Value, leaves
 from offramp.compiler.ir.build import all_of, quotient
 from offramp.compiler.ir.types import BOOL, COMPLEX, FLOAT, INT, is_aligned_within
 from offramp.compiler.ir.values import ONE, ZERO, Const, Expr, convert, data, op, owner, select, shape, strides
 from offramp.devlib.numpy import layouts
 
+_C_ORDER = Static("C")
+
 on_arrays(np.shape)(lambda emit, a: as_lazy(emit, a).shape)
 on_arrays(np.ndim)(lambda emit, a: Const(as_lazy(emit, a).ndim))
-on_arrays(np.size)(lambda emit, a: lazy.size_of(as_lazy(emit, a).shape))
+
+
+@on_arrays(np.size)
+def _size(emit: Emitter, a: Operand, axis: Operand = NONE) -> Expr:
+    values = as_lazy(emit, a)
+    return lazy.size_of(values.shape[each] for each in known_axes(emit, axis, values.ndim))
 
 
 @on_arrays(np.ndarray.item)
@@ -36,7 +50,15 @@ def integers(emit: Emitter, given: Operand, role: str) -> Shape:
     return tuple(emit.once(conversions.integer(emit, nests.materialised(emit, x), role)) for x in items_of(given))
 
 
-def _reshaped(emit: Emitter, a: Operand, sizes: Shape, must_be_dense: bool = False) -> Expr:
+def along(emit: Emitter, array: Expr, axis: int, start: Value, stop: Value) -> Expr:
+    return subscripts.view(emit, array, [*[WHOLE] * axis, Slice(start, stop, NONE)])
+
+
+def _is_fortran(emit: Emitter, order: Operand) -> bool:
+    return known_choice(emit, order, "the order", "C", "F") == "F"
+
+
+def reshaped(emit: Emitter, a: Operand, sizes: Shape, must_be_dense: bool = False) -> Expr:
     values = as_lazy(emit, a)
     if values.array is None:
         return dense_view(emit, nests.computed(emit, values, range(values.ndim)), sizes)
@@ -82,7 +104,7 @@ def _view(emit: Emitter, a: Operand, /, dtype: Operand = NONE) -> Expr:
 
 
 @on_arrays(np.reshape)
-def _reshape(emit: Emitter, a: Operand, /, shape: Operand) -> Expr:
+def _reshape(emit: Emitter, a: Operand, /, shape: Operand, order: Operand = _C_ORDER) -> Expr:
     values, given = as_lazy(emit, a), integers(emit, shape, "a size")
     size = emit.once(lazy.size_of(values.shape))
     known = emit.once(lazy.size_of(select(each < 0, ONE, each) for each in given))
@@ -92,7 +114,9 @@ def _reshape(emit: Emitter, a: Operand, /, shape: Operand) -> Expr:
     # A product that wraps round could match by chance.
     fits &= functools.reduce(operator.mul, [convert(each, FLOAT) for each in sizes], Const(1.0, FLOAT)) < 2.0**62
     broadcasting.require_shapes(emit, fits, "cannot reshape array of shape {} into shape {}", values.shape, given)
-    return _reshaped(emit, values, sizes)
+    if _is_fortran(emit, order):
+        return _transpose(emit, reshaped(emit, _transpose(emit, values), sizes[::-1]))
+    return reshaped(emit, values, sizes)
 
 
 def _one_or_several(emit: Emitter, given: tuple[Operand, ...]) -> Operand:
@@ -101,21 +125,21 @@ def _one_or_several(emit: Emitter, given: tuple[Operand, ...]) -> Operand:
 
 
 @on_arrays(np.ndarray.reshape)
-def _reshape_method(emit: Emitter, a: Operand, /, *shape: Operand) -> Expr:
-    return _reshape(emit, a, _one_or_several(emit, shape))
+def _reshape_method(emit: Emitter, a: Operand, /, *shape: Operand, order: Operand = _C_ORDER) -> Expr:
+    return _reshape(emit, a, _one_or_several(emit, shape), order)
 
 
 @on_arrays(np.ravel, np.ndarray.ravel)
-def ravel(emit: Emitter, a: Operand) -> Expr:
-    values = as_lazy(emit, a)
+def ravel(emit: Emitter, a: Operand, order: Operand = _C_ORDER) -> Expr:
+    values = as_lazy(emit, _transpose(emit, a) if _is_fortran(emit, order) else a)
     if values.array is not None and (values.ndim, values.array.array.unit_axis) == (1, 0):
         return values.array
-    return _reshaped(emit, values, (emit.once(lazy.size_of(values.shape)),), must_be_dense=True)
+    return reshaped(emit, values, (emit.once(lazy.size_of(values.shape)),), must_be_dense=True)
 
 
 @on_arrays(np.ndarray.flatten)
-def flatten(emit: Emitter, a: Operand, /) -> Expr:
-    return ravel(emit, as_lazy(emit, a).copy())
+def flatten(emit: Emitter, a: Operand, /, order: Operand = _C_ORDER) -> Expr:
+    return ravel(emit, as_lazy(emit, _transpose(emit, a) if _is_fortran(emit, order) else a).copy())
 
 
 @on_arrays(np.ascontiguousarray)
@@ -197,10 +221,10 @@ def _broadcast_to(emit: Emitter, array: Operand, shape: Operand) -> Expr:
     assert source.array is not None
     own = [select(size.equals(1), ZERO, step) for size, step in zip(source.shape, strides(source.array), strict=True)]
     axes = list(zip(sizes, ([ZERO] * len(sizes) + own)[len(own) :], strict=True))
-    return _read_only(subscripts.rearranged(emit, source.array, ZERO, axes, None))
+    return read_only(subscripts.rearranged(emit, source.array, ZERO, axes, None))
 
 
-def _read_only(array: Expr) -> Expr:
+def read_only(array: Expr) -> Expr:
     return convert(array, replace(array.array, writable=False))
 
 
@@ -221,7 +245,7 @@ def diagonal_view(emit: Emitter, a: Operand, offset: Operand = ZERO) -> Expr:
 
 @on_arrays(np.diagonal, np.ndarray.diagonal)
 def diagonal(emit: Emitter, a: Operand, offset: Operand = ZERO) -> Expr:
-    return _read_only(diagonal_view(emit, a, offset))
+    return read_only(diagonal_view(emit, a, offset))
 
 
 @on_arrays(np.fill_diagonal)

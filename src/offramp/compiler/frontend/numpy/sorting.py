@@ -18,7 +18,7 @@ from offramp.compiler.frontend.values import NONE, Static, Value
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir.types import INT64
 from offramp.compiler.ir.values import Const, Expr, convert, shape
-from offramp.devlib.numpy import compositions, sorting
+from offramp.devlib.numpy import sorting
 
 FEWEST_ELEMENTS_FOR_NUMPY = 1024  # sorting them takes about as long as the call into Python
 
@@ -69,9 +69,6 @@ def _argsort(emit: Emitter, a: Operand, axis: Operand = _LAST, kind: Operand = N
     order = nests.allocate(emit, shape(keys), INT64)
     _sort_rows(emit, _LAST if axis == NONE else axis, kind, _argsort_in_numpy, order, keys)
     return order
-
-
-on_arrays(np.unique)(lambda emit, ar: emit.compute(compositions.unique, as_array(emit, ar)))
 
 
 @on_arrays(np.searchsorted, np.ndarray.searchsorted)

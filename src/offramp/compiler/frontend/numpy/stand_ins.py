@@ -6,13 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.numpy import delegation
 from offramp.compiler.frontend.registry import implements
+from offramp.compiler.frontend.subscripts import Key, Slice
 from offramp.compiler.frontend.values import NONE, Static, Value, leaves
 from offramp.compiler.ir.types import BOOL
 from offramp.compiler.ir.values import Const, Expr
-from offramp.devlib.numpy import stand_ins
+from offramp.devlib.numpy import selections, stand_ins
 
 
 @functools.cache
@@ -51,3 +54,13 @@ class _Filling:
             arrays[self.count :], results if isinstance(results, tuple) else [results], strict=True
         ):
             room[...] = result
+
+
+def from_brackets(emit: Emitter, maker: object, key: Key) -> Value | None:
+    """`np.mgrid[...]` and `np.ogrid[...]`; None for anything else."""
+    if maker is not np.mgrid and maker is not np.ogrid:
+        return None
+    if not all(isinstance(item, Slice) and item.stop != NONE for item in key):
+        raise emit.error("a grid is made from slices that have a stop", "write it as in np.mgrid[0:n, 0:1:5j]")
+    slices = tuple(tuple(item) for item in key if isinstance(item, Slice))
+    return emit.call(selections.grid, slices, Static(maker is np.ogrid))

@@ -14,9 +14,9 @@ from offramp.compiler.frontend.numpy.lazy import Lazy, Operand
 from offramp.compiler.frontend.numpy.reductions import Axes, all_true, reduce
 from offramp.compiler.frontend.numpy.table import element_type, on_arrays
 from offramp.compiler.frontend.promotion import promote
-from offramp.compiler.frontend.values import NONE
+from offramp.compiler.frontend.values import NONE, Static
 from offramp.compiler.ir.types import FLOAT16, FLOAT32, FLOAT64
-from offramp.compiler.ir.values import FALSE, ZERO, Const, Expr, components, convert, op, select
+from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, components, convert, op, select
 from offramp.devlib.numpy import compositions
 
 
@@ -40,7 +40,28 @@ def _divided_by(count: Expr) -> Finish:
 
 
 @on_arrays(np.mean, np.ndarray.mean)
-def _mean(emit: Emitter, a: Operand, axis: Operand = NONE, dtype: Operand = NONE, *, keepdims: Operand = FALSE) -> Expr:
+def _mean(
+    emit: Emitter,
+    a: Operand,
+    axis: Operand = NONE,
+    dtype: Operand = NONE,
+    out: Operand = NONE,
+    keepdims: Operand = FALSE,
+    *,
+    where: Operand = TRUE,
+) -> Operand:
+    if where == TRUE:
+        return ufuncs.into(emit, out, _mean_of_all(emit, a, axis, dtype, keepdims))
+    return ufuncs.into(emit, out, _mean_where(emit, _as_floats(emit, a, dtype), where, axis, keepdims))
+
+
+def _mean_where(emit: Emitter, values: Lazy, where: Operand, axis: Operand, keepdims: Operand) -> Operand:
+    totals = reduce(np.add, emit, values, axis, keepdims=keepdims, where=where)
+    counts = reduce(np.add, emit, as_lazy(emit, where).stretched(values.shape), axis, keepdims=keepdims)
+    return broadcasting.elementwise(emit, lambda emit, total, count: _divided_by(count)(emit, total), totals, counts)
+
+
+def _mean_of_all(emit: Emitter, a: Operand, axis: Operand, dtype: Operand, keepdims: Operand) -> Expr:
     values = _as_floats(emit, a, dtype)
     axes = Axes.of(emit, values, axis, keepdims)
     if values.element != FLOAT16 or dtype != NONE:
@@ -54,18 +75,20 @@ def _spread(
     emit: Emitter,
     a: Operand,
     axis: Operand = NONE,
-    *,
+    dtype: Operand = NONE,
+    out: Operand = NONE,
     ddof: Operand = ZERO,
     keepdims: Operand = FALSE,
-) -> Expr:
-    values = reusable(emit, _as_floats(emit, a))
+) -> Operand:
+    values = reusable(emit, _as_floats(emit, a, dtype))
     axes = Axes.of(emit, values, axis, keepdims)
     count = axes.size(values)
     mean = fold(emit, values, "+", *axes.to_broadcast(values), _divided_by(count))
     squares = lifted(emit, _square, lifted(emit, lambda _, x, middle: x - middle, values, mean))
     freedom = operators.arithmetic(emit, "-", count, emit.number(nests.materialised(emit, ddof), "'ddof'"))
     variance = _divided_by(emit.once(select(freedom > 0, freedom, 0)))
-    return fold(emit, squares, "+", *axes, lambda *both: op("sqrt", variance(*both)) if takes_root else variance(*both))
+    finish: Finish = (lambda *both: op("sqrt", variance(*both))) if takes_root else variance
+    return ufuncs.into(emit, out, fold(emit, squares, "+", *axes, finish))
 
 
 on_arrays(np.var, np.ndarray.var)(functools.partial(_spread, False))
@@ -77,7 +100,7 @@ def _norm(emit: Emitter, x: Operand, ord: Operand = NONE, axis: Operand = NONE, 
     values = _as_floats(emit, x)
     axes = Axes.of(emit, values, axis, keepdims)
     power = ord.value if isinstance(ord, Const) and len(axes.folded) == 1 else 2 if ord == NONE else None
-    if power == 2:
+    if power == 2 or (ord == Static("fro") and len(axes.folded) == 2):
         return fold(emit, lifted(emit, _square, values), "+", *axes, lambda _, total: op("sqrt", total))
     if power not in (1, math.inf):
         raise emit.error("this norm is not supported", "use the default, or for vectors ord=1, 2 or np.inf")
@@ -110,9 +133,10 @@ def _average(emit: Emitter, a: Operand, axis: Operand = NONE, weights: Operand =
 
 
 @on_arrays(np.median)
-def _median(emit: Emitter, a: Operand, axis: Operand = NONE) -> Expr:
+def _median(emit: Emitter, a: Operand, axis: Operand = NONE, *, keepdims: Operand = FALSE) -> Expr:
     rows = shapes.ravel(emit, a) if axis == NONE else shapes.move_axis(emit, a, axis, Const(-1))
-    return emit.compute(compositions.median_of_rows, rows)
+    medians, axes = emit.compute(compositions.median_of_rows, rows), Axes.of(emit, as_lazy(emit, a), axis, keepdims)
+    return shapes.expand_dims(emit, medians, tuple(map(Const, axes.folded))) if axes.are_kept else medians
 
 
 def _without_nans(emit: Emitter, a: Operand) -> Lazy:
@@ -127,6 +151,4 @@ def _nan_sum(emit: Emitter, a: Operand, axis: Operand = NONE, *, keepdims: Opera
 @on_arrays(np.nanmean)
 def _nan_mean(emit: Emitter, a: Operand, axis: Operand = NONE, *, keepdims: Operand = FALSE) -> Operand:
     values = reusable(emit, _as_floats(emit, a))
-    counts = reduce(np.add, emit, ufuncs.apply(np.equal, emit, values, values), axis, keepdims=keepdims)
-    totals = _nan_sum(emit, values, axis, keepdims=keepdims)
-    return broadcasting.elementwise(emit, lambda emit, total, count: _divided_by(count)(emit, total), totals, counts)
+    return _mean_where(emit, values, ufuncs.apply(np.equal, emit, values, values), axis, keepdims)

@@ -12,15 +12,25 @@ import numpy as np
 
 from offramp.compiler.frontend import builtins, conversions, operators, subscripts
 from offramp.compiler.frontend.emitter import Emitter
-from offramp.compiler.frontend.numpy import lazy, stores
-from offramp.compiler.frontend.numpy.broadcasting import Rule, as_array, as_lazy, cast, elementwise
-from offramp.compiler.frontend.numpy.lazy import Operand, is_array
+from offramp.compiler.frontend.numpy import lazy, nests, stores
+from offramp.compiler.frontend.numpy.advice import instead_of
+from offramp.compiler.frontend.numpy.broadcasting import (
+    Rule,
+    as_array,
+    as_lazy,
+    cast,
+    elementwise,
+    lifted,
+    require_shapes,
+    stretches_to,
+)
+from offramp.compiler.frontend.numpy.lazy import Lazy, Operand, is_array
 from offramp.compiler.frontend.numpy.table import element_type, known_integer, on_arrays
 from offramp.compiler.frontend.promotion import promote
 from offramp.compiler.frontend.registry import handler_for
 from offramp.compiler.frontend.values import NONE, Static
 from offramp.compiler.ir.types import BOOL, FLOAT
-from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, components, compound, convert, op, select
+from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, components, compound, convert, op, select, shape
 
 OF_OPERATOR: dict[type[ast.AST], np.ufunc] = {
     ast.Add: np.add,
@@ -50,24 +60,58 @@ OF_OPERATOR: dict[type[ast.AST], np.ufunc] = {
 
 def rule_of(emit: Emitter, ufunc: Any) -> Rule:
     if not (for_reals := handler_for(ufunc)):
-        raise emit.error(f"'{ufunc.__name__}' is not supported in compiled code", "docs/numpy.md lists what is")
+        raise emit.error(f"'{ufunc.__name__}' is not supported in compiled code", instead_of(ufunc.__name__))
     return lambda emit, *numbers: (handler_for(ufunc, numbers) or for_reals)(emit, *numbers)
 
 
-def apply(ufunc: np.ufunc, emit: Emitter, *operands: Operand, out: Operand = NONE) -> Operand:
+def apply(
+    ufunc: np.ufunc,
+    emit: Emitter,
+    *operands: Operand,
+    out: Operand = NONE,
+    where: Operand = TRUE,
+    dtype: Operand = NONE,
+) -> Operand:
+    if len(operands) == ufunc.nin + 1 and out == NONE:
+        operands, out = operands[:-1], operands[-1]
     if len(operands) != ufunc.nin:
         cause = f"'{ufunc.__name__}' takes {ufunc.nin} argument{'s' * (ufunc.nin > 1)} here"
         raise emit.error(cause, "name the output, as in 'out=a'")
-    return into(emit, out, elementwise(emit, rule_of(emit, ufunc), *operands))
+    if dtype == NONE:
+        return into(emit, out, elementwise(emit, rule_of(emit, ufunc), *operands), where)
+    element, parts = element_type(emit, dtype, FLOAT), [as_lazy(emit, operand) for operand in operands]
+    result = elementwise(emit, rule_of(emit, ufunc), *(cast(emit, part, element) for part in parts))
+    is_safe = all(np.can_cast(part.element.dtype, element.dtype, "same_kind") for part in parts)
+    if not is_safe or as_lazy(emit, result).element != element:
+        raise emit.error(f"'{ufunc.__name__}' cannot work in {element} here", "convert with .astype(...)")
+    return into(emit, out, result, where)
 
 
-def into(emit: Emitter, out: Operand, result: Operand) -> Operand:
+def masked(emit: Emitter, where: Operand, values: Lazy, otherwise: Operand) -> Lazy:
+    """What a `where` argument leaves of the values."""
+    if where == TRUE:
+        return values
+    mask = as_lazy(emit, where)
+    if mask.element.kind != "b":
+        raise emit.error(f"'where' must hold bools, not {mask.element}", "compare it with 0")
+    fits = stretches_to(mask.shape, values.shape) if mask.ndim <= values.ndim else FALSE
+    require_shapes(emit, fits, "'where' of shape {} cannot be broadcast to shape {}", mask.shape, values.shape)
+    return lifted(emit, choose, mask, values, otherwise)
+
+
+def into(emit: Emitter, out: Operand, result: Operand, where: Operand = TRUE) -> Operand:
     """What a function with an `out` argument gives."""
     if out == NONE:
+        if where != TRUE:
+            raise emit.error("without 'out', the elements that 'where' leaves out have no value", "pass 'out' too")
         return result
     if not is_array(out):
         raise emit.error(f"'out' must be an array, not {lazy.describe_operand(out)}", "pass one array")
-    return stores.output(emit, as_array(emit, out), result)
+    target = as_array(emit, out)
+    if where != TRUE:
+        values = stores.as_output(emit, result, shape(target), target.scalar)
+        result = masked(emit, where, values.stretched(shape(target)), target)
+    return stores.output(emit, target, result)
 
 
 @on_arrays(np.ufunc.outer)
@@ -79,6 +123,13 @@ def outer_of(emit: Emitter, ufunc: Static, a: Operand, b: Operand, /, *, out: Op
 
 on_arrays(abs)(functools.partial(apply, np.absolute))
 on_arrays(pow)(functools.partial(apply, np.power))
+on_arrays(np.fix)(functools.partial(apply, np.trunc))
+
+
+@on_arrays(divmod, np.divmod)
+def _divide_with_remainder(emit: Emitter, x1: Operand, x2: Operand, /) -> Operand:
+    operands = [nests.materialised(emit, x) for x in (x1, x2)]
+    return tuple(nests.materialised(emit, apply(each, emit, *operands)) for each in (np.floor_divide, np.remainder))
 
 
 def choose(emit: Emitter, condition: Expr, x: Expr, y: Expr) -> Expr:
@@ -180,6 +231,10 @@ def is_close(
 
 
 @on_arrays(np.copyto, np.ndarray.fill)
-def _copy_to(emit: Emitter, dst: Operand, src: Operand) -> Operand:
-    stores.assign(emit, as_array(emit, dst), src)
+def _copy_to(emit: Emitter, dst: Operand, src: Operand, *, where: Operand = TRUE) -> Operand:
+    target = as_array(emit, dst)
+    if where == TRUE:
+        stores.assign(emit, target, src)
+    else:
+        into(emit, target, stores.as_elements(emit, src, target.scalar), where)
     return NONE

@@ -40,8 +40,9 @@ def with_windows(kernel: Kernel) -> Kernel:
             case ir.Load(_, array, indices) | ir.Store(array, indices) | ir.Atomic(_, array, indices) if isinstance(
                 array.type, Array
             ):
-                address = convert(element_address(array, indices), INT)
-                require(array, address, address + array.scalar.size)
+                start, size = _bytes_used(statement) or (0, array.scalar.size)
+                address = convert(element_address(array, indices), INT) + start
+                require(array, address, address + size)
             case ir.Intrinsic(_, "pinned", (pointer,)) if memory_of(pointer):
                 require(pointer, convert(pointer, INT), convert(pointer, INT) + 1)
             case ir.Call() | ir.Callback() | ir.Privatize():
@@ -55,3 +56,11 @@ def with_windows(kernel: Kernel) -> Kernel:
         function, name=f"{function.name}_windowed", parameters=parameters, body=walk.rewrite(function.body, change)
     )
     return replace(kernel, function=windowed, loop=None)
+
+
+def _bytes_used(access: ir.Statement) -> tuple[int, int] | None:
+    """Their start and their number, if they are only a field of the element."""
+    match access:
+        case ir.Load(target=value, part=int(start)) | ir.Store(value=value, part=int(start)):
+            return start, value.scalar.size
+    return None
