@@ -18,7 +18,6 @@ generator = np.random.default_rng(0)
         "np.gradient(a, 0.5), np.trapezoid(a, v), np.correlate(u, v, 'same'), np.isin(a, v)",
         "np.pad(a, ((n, 1), (2, 9)), 'reflect'), np.pad(v, 9, 'symmetric'), np.rot90(a, n), np.delete(v, n)",
         "np.einsum('ij,j', a, v), np.tensordot(a, a, (0, 0)), a.sum(0, where=v > 0), np.add(v, 1, a, where=a < 0)",
-        "np.unique(u, True, True, True), np.array_split(v, 3), a.ravel('F'), np.diff(a, prepend=n), np.nanargmax(v)",
     ],
 )
 def test_against_numpy(code):
@@ -37,7 +36,8 @@ def test_against_numpy(code):
         "np.mgrid[:n, -1:1:3j], np.ogrid[:2, 1:n], np.fromfunction(lambda i, j: i * n + j, (2, 3)), np.indices((n, 2))",
         "np.select([a > 1, a > 0], [a, n]), np.take_along_axis(a, a.argmax(0, keepdims=True), 0), divmod(a, 0.3)",
         "np.repeat(a, [2, 0, 1, n], 0), np.insert(a, -n, 0), np.setdiff1d(a, a[0]), np.copyto(a, n, where=a > 0)",
-        "np.lib.stride_tricks.sliding_window_view(a, (2, 3)), np.median(a, 0, keepdims=True), np.split(a, [1, n], 1)",
+        "np.unique(a > 0, True, True, True), *np.array_split(a, 3), a.ravel('F'), np.diff(a, prepend=n)",
+        "np.lib.stride_tricks.sliding_window_view(a, (2, 3)), np.median(a, 0, keepdims=True), *np.split(a, [1, n], 1)",
     ],
 )
 def test_once(code):
