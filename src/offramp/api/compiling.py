@@ -31,9 +31,8 @@ def compiled(callee: Compilable, types: Types, device: Accelerator | None) -> tu
     """A program, and the types that it takes, which cover these."""
     with turn(callee):
         general, (function, result, captures) = translate_generally(callee, types)
-        compilation = pipeline.HostCompilation(
-            offloads=device is not None, gpu_threads=device.resident_threads if device else 0
-        )
+        gpu_threads = device.resident_threads if device else 0
+        compilation = pipeline.HostCompilation(offloads=device is not None, gpu_threads=gpu_threads)
         text, (entry,), imports = compilation.entry_module(function)
         services = Services(compilation.sites, result, device)
         machine_code = compilation.machine.object_code(text, cached=callee.options.cache)
@@ -66,7 +65,9 @@ def translate_generally(callee: Compilable, types: Types) -> tuple[Types, Transl
             raise
     are_general = [False] * count
     best = attempt(are_general)
-    for position in range(count if count > 1 else 0):
+    if count == 1:  # the only other choice has failed
+        return best
+    for position in range(count):
         try:
             are_general[position] = True
             best = attempt(are_general)

@@ -122,9 +122,8 @@ class CompiledFunction(Generic[P, R]):
                     if (result := entry.attempt(*arguments)) is not Entry.NO_MATCH:
                         return result if arguments is given else arrays.rewrapped(result, given, arguments)
                 self._extend(arguments)
-            raise CompileError(
-                "a captured value is different each time that it is read", self._place, "pass it as an argument"
-            )
+            cause = "a captured value is different each time that it is read"
+            raise CompileError(cause, self._place, "pass it as an argument")
         except CompileError as error:
             error.__traceback__ = None  # a bare `raise` adds no frame of ours
             raise

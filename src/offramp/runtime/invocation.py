@@ -101,9 +101,8 @@ class Invocation:
                 current.reset(token)
         handler = self._program.handlers[number]
         record = handler.record.from_address(address)
-        self.perform(
-            handler, record, 0, [view.shared() for view, _ in handler.arrays(record)] if handler.has_arrays else ()
-        )
+        arrays = [view.shared() for view, _ in handler.arrays(record)] if handler.has_arrays else ()
+        self.perform(handler, record, 0, arrays)
         if self.error is not None:
             raise _Refusal
         if request.purpose is Purpose.OUTPUT and not self._courier:

@@ -62,10 +62,8 @@ class Services:
     ) -> BaseException:
         failure = as_ctypes(Failure).from_address(address)
         if interruption:
-            is_placed = failure.site[0] > 0
-            return (
-                errors.at_place(interruption, self._sites.numbered(failure.site[0]).span) if is_placed else interruption
-            )
+            site = failure.site[0]
+            return errors.at_place(interruption, self._sites.numbered(site).span) if site > 0 else interruption
         if failure.site[0] == RAISED_IN_PYTHON:
             return self._raised.pop(failure.values[0], None) or RuntimeError("too many threads failed at once")
         return errors.exception_for(self.handlers, failure.site[0], list(failure.values), held or {})

@@ -22,8 +22,9 @@ _ONE_AT_A_TIME = {"critical", "single", "masked", "master", "ordered", "sections
 
 
 def function_of(value: Value | ValueType) -> Nested | None:
-    held = value.kind if isinstance(value, Named) else value.value if isinstance(value, Static) else None
-    return held if isinstance(held, Nested) else None
+    if isinstance(value, Named) and isinstance(value.kind, Nested):
+        return value.kind
+    return value.value if isinstance(value, Static) and isinstance(value.value, Nested) else None
 
 
 def functions_in(value: Value | ValueType) -> list[Nested]:

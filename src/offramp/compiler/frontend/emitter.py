@@ -101,9 +101,8 @@ class Emitter(Builder):
         try:
             instance = self.instantiate(compilable, tuple(map(type_of, arguments)), self.wants_fastmath)
         except CompileError as error:
-            if not self.options.library and (
-                compilable.options.library or compilable.function.__module__ == "offramp.random"
-            ):
+            is_ours = compilable.options.library or compilable.function.__module__ == "offramp.random"
+            if is_ours and not self.options.library:
                 error.span = self.span
             raise
         if instance.result is None:

@@ -145,11 +145,9 @@ def operate(scope: Scope, kind: ast.operator | ast.unaryop | ast.cmpop, *operand
     values = [materialised(emit, operand) for operand in operands]
     if isinstance(kind, ast.unaryop):
         return operators.unary(emit, kind, *values)
-    return (
-        operators.binary(emit, kind, *values)
-        if isinstance(kind, ast.operator)
-        else operators.compare(emit, kind, *values)
-    )
+    if isinstance(kind, ast.operator):
+        return operators.binary(emit, kind, *values)
+    return operators.compare(emit, kind, *values)
 
 
 def condition(scope: Scope, node: ast.expr) -> Expr:

@@ -60,7 +60,9 @@ def serves(function: Any, arguments: tuple[Any, ...]) -> bool:
 
 def _number_read_by(function: Any) -> ValueType | None:
     """The type of what a function gives for a string, if that is a number."""
-    return INT if function is len or function is ord else scalar_type(function) if isinstance(function, type) else None
+    if function is len or function is ord:
+        return INT
+    return scalar_type(function) if isinstance(function, type) else None
 
 
 def _is_marked(function: Any) -> bool:

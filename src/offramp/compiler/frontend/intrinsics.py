@@ -77,7 +77,9 @@ def asm(
         side_effects=not settings[2],
     )
     targets = _emit(emit, row, results, registers)
-    return targets if isinstance(result, tuple) else targets[0] if targets else NONE
+    if isinstance(result, tuple):
+        return targets
+    return targets[0] if targets else NONE
 
 
 def _is_literal(value: Const) -> bool:

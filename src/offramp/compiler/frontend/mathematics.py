@@ -180,11 +180,10 @@ def _isclose(emit: Emitter, a: Value, b: Value, *, rel_tol: Value | None = None,
 def _divisors(name: str, is_numpy: bool, emit: Emitter, first: Value, second: Value, /, *others: Value) -> Expr:
     given = [conversions.integer(emit, value, "the argument") for value in (first, second, *others)]
     result: Expr = functools.reduce(functools.partial(emit.compute, getattr(numbers, name)), given)
-    return (
-        convert(result, conversions.promoted(emit, _numbers(emit, (first, second), 2))[0].scalar.strong)
-        if is_numpy
-        else result
-    )
+    if not is_numpy:
+        return result
+    promoted, _ = conversions.promoted(emit, _numbers(emit, (first, second), 2))
+    return convert(result, promoted.scalar.strong)
 
 
 def _of_naturals(function: Any, count: int, emit: Emitter, *arguments: Value) -> Expr:

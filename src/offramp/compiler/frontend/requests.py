@@ -91,7 +91,9 @@ def handle_of(emit: Emitter, value: Value, type: Pointer) -> Value:
 
 
 def _as_plain_data(result: ValueType) -> Any:
-    return tuple(map(_as_plain_data, result)) if isinstance(result, tuple) else None if result == NONE else result
+    if isinstance(result, tuple):
+        return tuple(map(_as_plain_data, result))
+    return None if result == NONE else result
 
 
 def _parts(expression: Any) -> tuple[Any, ...] | None:

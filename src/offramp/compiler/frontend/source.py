@@ -31,12 +31,13 @@ def syntax_tree(compilable: Compilable) -> ast.FunctionDef:
     if len(nodes) > MAX_NODES:
         raise CompileError(f"'{code.co_name}' has more than {MAX_NODES} syntax nodes", place, "split it up")
     for node in nodes:
-        if (
-            isinstance(node, ast.BoolOp | ast.Compare)
-            and len(node.ops if isinstance(node, ast.Compare) else node.values) > MAX_CHAIN
-        ):
+        if isinstance(node, ast.BoolOp | ast.Compare) and _links(node) > MAX_CHAIN:
             raise CompileError(f"this chain has more than {MAX_CHAIN} links", span_of(node, code), "write a loop")
     return tree
+
+
+def _links(chain: ast.BoolOp | ast.Compare) -> int:
+    return len(chain.ops if isinstance(chain, ast.Compare) else chain.values)
 
 
 def as_function(node: ast.Lambda) -> ast.FunctionDef:

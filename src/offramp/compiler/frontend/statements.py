@@ -86,9 +86,8 @@ def _lower_with(scope: Scope, node: ast.With, items: list[ast.withitem]) -> None
         lower_suite(scope, node.body)
         return
     emit, (item, *others) = scope.emit, items
-    if not _may_give_file(scope, item.context_expr) or not files.is_file(
-        given := expressions.lower(scope, item.context_expr)
-    ):
+    given = expressions.lower(scope, item.context_expr) if _may_give_file(scope, item.context_expr) else None
+    if given is None or not files.is_file(given):
         cause = "a 'with' that is not a directive or a file is not supported in compiled code"
         raise emit.error(cause, "put it round the call to this function")
     file = map_leaves(given, emit.snapshot)

@@ -118,9 +118,8 @@ def compare(emit: Emitter, name: str, left: Value, right: Value) -> Expr:
             if other == Static(None):
                 return FALSE if name == "eq" else ~FALSE
     sides = [held_by(side) or (isinstance(side, Static) and side) for side in (left, right)]
-    if all(isinstance(side, Static) or (side and side.is_argument) for side in sides) and any(
-        map(held_by, (left, right))
-    ):
+    could_be_known = all(isinstance(side, Static) or (side and side.is_argument) for side in sides)
+    if could_be_known and (held_by(left) or held_by(right)):
         # The function is then compiled again, for this string, and the branch that it rules out is left out.
         raise emit.error("this string must be known at compile time", "pass it as an argument")
     result = compute(emit, Apply(getattr(operator, name), (left, right)), BOOL, consumes=False)

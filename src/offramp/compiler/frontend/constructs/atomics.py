@@ -43,18 +43,21 @@ def lower_atomic(construct: Construct) -> None:
         emit.emit(*[ir.Intrinsic((), "fence")] * is_ordered)
 
 
+def _targets(statement: ast.stmt) -> list[ast.expr]:
+    """What it assigns, with a tuple's items one by one."""
+    match statement:
+        case ast.Assign(targets):
+            return [item for each in targets for item in (each.elts if isinstance(each, ast.Tuple) else [each])]
+        case ast.AugAssign(target):
+            return [target]
+    return []
+
+
 def _location(construct: Construct) -> ast.expr:
     kind = next((name for name in ("capture", "compare", "read", "write") if construct.has_clause(name)), "update")
     statements = construct.statements
     simple = [part for statement in statements for part in ast.walk(statement) if isinstance(part, ast.stmt)]
-    targets = [
-        item
-        for part in simple
-        for target in (
-            part.targets if isinstance(part, ast.Assign) else [part.target] if isinstance(part, ast.AugAssign) else []
-        )
-        for item in (target.elts if isinstance(target, ast.Tuple) else [target])
-    ]
+    targets = [target for part in simple for target in _targets(part)]
     allowed = ast.Assign | ast.AugAssign | ast.If if construct.has_clause("compare") else ast.Assign | ast.AugAssign
     if len(statements) <= 1 + (kind == "capture") and all(isinstance(part, allowed) for part in simple):
         reads = {

@@ -158,11 +158,9 @@ def private_copies(scope: Scope, sharing: Sharing, rebound: frozenset[str], expl
         for name in sorted(sharing.private):
             original = variables.state.pop(name, None)
             variables.lost_in_regions.add(name)
-            if (
-                isinstance(original, Binding)
-                and name not in rebound
-                and isinstance(getattr(original.value, "type", None), Array)
-            ):
+            if name in rebound or not isinstance(original, Binding):
+                continue
+            if isinstance(getattr(original.value, "type", None), Array):
                 with scope.allocating([name]):
                     variables.assign(name, creation.empty_like(emit, original.value))
         yield

@@ -116,8 +116,9 @@ def _lower_in_order(construct: Construct, loop: ast.For) -> None:
         environment.private_copies(scope, sharing, scope.rebound_names(construct.node), construct.directive.listed),
     ):
         construct.lower_body()
-    for lowered in walk.find(body, ir.For) if construct.has_clause("seq") else ():
-        lowered.is_sequential |= lowered.span == scope.span(loop)
+    if construct.has_clause("seq"):
+        for lowered in walk.find(body, ir.For):
+            lowered.is_sequential |= lowered.span == scope.span(loop)
     construct.emit.emit(*body)
 
 

@@ -40,8 +40,8 @@ def maps(construct: Construct) -> Maps:
         words = {clause.modifier, *clause.flags}
         items += [(item, _motion(variable_of(item), kind, words)) for item in clause.arguments]
     default = default_maps(directive).get("aggregate", "default")
-    for name in unlisted_names(construct) if default in (*_USUAL_TYPES, "present") else ():
-        items.append((ast.Name(name), _motion(name, default, {default})))
+    if default in (*_USUAL_TYPES, "present"):
+        items += [(ast.Name(name), _motion(name, default, {default})) for name in unlisted_names(construct)]
     return maps_of(construct, items)
 
 

@@ -265,12 +265,22 @@ def _combined_by_user(construct: Construct, operator: str, first: Value, second:
     return materialised(construct.emit, calls.call(construct.scope, construct.scope.read(name), (first, second), {}))
 
 
+def _initializer(scope: Scope, operator: str) -> ast.expr | None:
+    declaration = _declaration(scope, operator)
+    clauses = declaration[1].named("initializer") if declaration else ()
+    return next((clause.arguments[0] for clause in clauses), None)
+
+
 def _user_identity(construct: Construct, name: str, operator: str, total: Value) -> Value:
     scope, emit = construct.scope, construct.emit
-    declaration = _declaration(scope, operator)
-    for clause in declaration[1].named("initializer") if declaration else ():
-        return expressions.lower(scope, clause.arguments[0])
+    if initializer := _initializer(scope, operator):
+        return expressions.lower(scope, initializer)
     return map_leaves(construct.neutral[name], emit.snapshot)
+
+
+def _is_unchanged_by(construct: Construct, operator: str, value: Value, other: Value) -> Expr:
+    emit, combined = construct.emit, _combined_by_user(construct, operator, value, other)
+    return emit.once(conversions.truth(emit, operators.order(emit, "eq", combined, value)))
 
 
 def neutral_values(construct: Construct, sharing: Sharing) -> dict[str, Value]:
@@ -278,23 +288,11 @@ def neutral_values(construct: Construct, sharing: Sharing) -> dict[str, Value]:
     or else OpenMP's zero. This is worked out before any thread starts, as they go on to change the total."""
     scope, emit, found = construct.scope, construct.emit, {}
     for name, operator in sharing.reduced.items():
-        declaration = _declaration(scope, operator)
-        if (
-            operator in OPERATORS
-            or construct.holds_array(name)
-            or (declaration and declaration[1].named("initializer"))
-        ):
+        if operator in OPERATORS or construct.holds_array(name) or _initializer(scope, operator):
             continue
         first = map_leaves(scope.read(name), emit.snapshot)
         zero = map_leaves(first, lambda leaf: constant(0, leaf.type))
-        repeats, ignores_zero = (
-            emit.once(
-                conversions.truth(
-                    emit, operators.order(emit, "eq", _combined_by_user(construct, operator, first, other), first)
-                )
-            )
-            for other in (first, zero)
-        )
+        repeats, ignores_zero = (_is_unchanged_by(construct, operator, first, other) for other in (first, zero))
         advice = (
             f"'{name}' must start from the identity of '{operator}', or 'declare reduction' must give an initializer"
         )

@@ -34,17 +34,14 @@ from offramp.core import layouts
 from offramp.devlib import bare, schedules, team
 
 _FORKS = {"teams": Level.TEAM, "parallel": Level.THREAD}
+_WORKSHARING = ("for", "sections", "scope")
 _BINDINGS = {"": 0, "master": layouts.Binding.PRIMARY} | {binding.name.lower(): binding for binding in layouts.Binding}
 
 
 class RegionLowering:
     def __init__(self, construct: Construct) -> None:
-        self.construct, self.directive, self.scope, self.emit = (
-            construct,
-            construct.directive,
-            construct.scope,
-            construct.emit,
-        )
+        self.construct, self.directive = construct, construct.directive
+        self.scope, self.emit = construct.scope, construct.emit
         self.forks = levels_of(construct, _FORKS)
         self.nest = LoopNest(construct) if self.directive.governs is Governs.LOOP else None
         self.sharing = classify(construct, self.nest.counter_names if self.nest else frozenset())
@@ -64,17 +61,14 @@ class RegionLowering:
         for name in sorted(self._own_arrays()):
             value, is_set = self.firsts[name]
             self.firsts[name] = Binding(environment.with_arrays_copied(self.emit, value), is_set)
-        if (
-            not self.forks
-            and (self.firsts or construct.has_clause("linear") or construct.neutral)
-            and self.directive.has("for", "sections", "scope")
-        ):
+        joins_team = not self.forks and self.directive.has(*_WORKSHARING)
+        if joins_team and (self.firsts or construct.has_clause("linear") or construct.neutral):
             self.emit.emit(ir.Barrier())
         with environment.hidden(scope, sharing.discarded.intersection(pinned)):
             for name in sorted(sharing.discarded.intersection(pinned)):
                 environment.copy_in(scope, name)
             environment.with_pinned(scope, construct.node, pinned, self._lower_layers)
-        if not self.forks and self.directive.has("for", "sections", "scope"):
+        if joins_team:
             construct.wait_unless_told()
 
     def _explicit(self) -> frozenset[str]:
@@ -99,13 +93,10 @@ class RegionLowering:
         construct, directive, scope = self.construct, self.directive, self.scope
         shared = variables_of(places.values())
         layers = list(self._layers(places, shared))
-        team_shared = (
-            frozenset(self.sharing.shared.union(self.sharing.reduced))
-            if directive.has("parallel")
-            else scope.team_shared
-        )
+        team_shared = scope.team_shared
         if directive.has("parallel"):
-            team_shared |= scope.team_shared.intersection(scope.variables.pins)
+            pinned = team_shared.intersection(scope.variables.pins)
+            team_shared = pinned.union(self.sharing.shared, self.sharing.reduced)
         with ExitStack() as stack:
             if directive.has("target"):
                 stack.enter_context(tasking.as_task_if_asked(construct))
@@ -138,9 +129,8 @@ class RegionLowering:
             grid, block = (self._sizes(clause) for clause in ("num_teams", "thread_limit"))
             self.bare_shape, threads = (*grid, *block), self.emit.once(functools.reduce(operator.mul, block))
             self.emit.require(threads <= 1024, ValueError, "a team has at most 1024 threads, not {}", threads)
-            yield ir.Region(
-                Level.TEAM, [], self.emit.once(functools.reduce(operator.mul, grid)), threads, shared, trusted
-            )
+            teams = self.emit.once(functools.reduce(operator.mul, grid))
+            yield ir.Region(Level.TEAM, [], teams, threads, shared, trusted)
             yield ir.Region(Level.THREAD, [], threads, None, shared, trusted)
             return
         limit = construct.positive("thread_limit")
@@ -211,13 +201,13 @@ class RegionLowering:
 
                 own = (sharing.private | sharing.copied).union(sharing.reduced) - sharing.last
                 environment.sharing_with_tasks(scope, construct.node, own, lower)
-            if not is_task and directive.has("parallel", "for", "sections", "scope") and self._feeds_tasks:
+            if not is_task and directive.has("parallel", *_WORKSHARING) and self._feeds_tasks:
                 self.emit.emit(ir.Barrier())  # other threads' tasks may still be adding to the totals
             if is_task and partials:
                 with construct.exclusive(ir.Exclusion.CRITICAL, "reductions of tasks"):
                     reductions.finish(construct, partials, Level(0))
             elif not any("inscan" in clause.flags for clause in directive.named("reduction")):
-                shares_threads = directive.has("for", "sections", "scope")
+                shares_threads = directive.has(*_WORKSHARING)
                 reductions.finish(construct, partials, self.forks or (Level.THREAD if shares_threads else Level(0)))
         scope.variables.state |= {name: binding for name, binding in entry.items() if binding}
 

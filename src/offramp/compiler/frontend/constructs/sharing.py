@@ -134,7 +134,9 @@ def unlisted_names(construct: Construct) -> list[str]:
 
 def _apply_defaults(construct: Construct, read_first: Names, private: set[str], copied: set[str]) -> None:
     maps, default = default_maps(construct.directive), construct.directive.keyword("default")
-    for name in unlisted_names(construct) if maps or default else ():
+    if not (maps or default):
+        return
+    for name in unlisted_names(construct):
         mapping = maps.get("aggregate" if construct.holds_array(name) else "scalar")
         if "none" in (default, mapping) and (
             name in read_first or name in construct.scope.liveness.after[construct.node]

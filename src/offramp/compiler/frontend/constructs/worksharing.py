@@ -84,10 +84,8 @@ class LoopNest:
             raise construct.error(
                 "ordered", "teams cannot wait for each other, as 'ordered' needs", "use 'target parallel for'"
             )
-        if (
-            construct.directive.keyword("schedule") in ("auto", "runtime")
-            and construct.directive.named("schedule")[0].arguments
-        ):
+        directive = construct.directive
+        if directive.keyword("schedule") in ("auto", "runtime") and directive.named("schedule")[0].arguments:
             raise construct.error("schedule", "this schedule takes no chunk size", "drop it")
         self._chunk = construct.positive("schedule")
         is_dealt = self._chunk is not None or construct.directive.keyword("schedule") not in ("", "static", "auto")
