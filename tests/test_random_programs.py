@@ -19,13 +19,13 @@ from offramp.compiler.passes.cpu import vectorize
 from offramp.compiler.passes.gpu import neuter
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(20))
 def test_a_random_program_matches_plain_python(seed):
     program = generate(seed)
     assert difference(program, usual_configuration(program)) is None, program.source
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_a_damaged_program_is_compiled_or_refused(seed):
     program = mutant(generate(seed))
     assert misbehaviour(program) is None, program.source

@@ -37,6 +37,9 @@ def captured(seed):
         values = rng.integers(-99, 99, length) if kind in INTEGERS else rng.uniform(-50, 50, length)
         values = {"bool_": values > 0, "complex128": values + 1j * values[::-1]}.get(kind, values)
         arrays[f"{kind}s"] = _laid_out(rng, values.astype(kind), layouts)
+    arrays["records"] = np.zeros(length, np.dtype([(kind, kind) for kind in NUMPY_TYPES], align=bool(seed % 2)))
+    for kind in NUMPY_TYPES:
+        arrays["records"][kind] = arrays[f"{kind}s"][::-1]
     return arrays | {"matrix": _laid_out(rng, rng.random((300, 300)), (*layouts[6:], "Fortran", "Fortran"))}
 
 

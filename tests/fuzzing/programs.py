@@ -1,5 +1,6 @@
 """Random functions under random directives, all free of races."""
 
+import re
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -64,7 +65,9 @@ class _Generator(Statements):
         for _ in range(self.pick(0, 0, 0, 1, 2)):
             self.helper()
         shapes = [self.flat] * 4 + [self.serial, self.serial, self.teams, self.teams, self.team, self.steps]
-        shape = self.pick(*shapes, self.acc_flat, self.acc_nest, self.acc_nest, self.acc_kernels)
+        shape = self.pick(
+            *shapes, self.acc_flat, self.acc_nest, self.acc_nest, self.acc_kernels, self.queued, self.scan, self.orphans
+        )
         with self.under(f"def f({ARRAYS}, size, shift):", counters=["shift"]):
             for name in self.reductions:
                 self.emit(f"{name} = {REDUCTIONS[name][1]}")
@@ -108,14 +111,20 @@ class _Generator(Statements):
         self.target, other = self.random.sample(["out", "spare"], 2)
         self.readable = [f"{other}[{{}}]"]
 
-    def loop_nest(self, words, depth, **changes):
+    def loop_nest(self, words, depth, *extra, **changes):
         """A directive over one loop or two."""
         is_collapsed, keeps_last = self.chance(0.2), self.chance(0.15) and words in COMBINED and "loop" not in words
-        with self.construct(words, *["collapse(2)"] * is_collapsed, *["lastprivate(last)"] * keeps_last, **changes):
+        clauses = [self.pick("collapse(2)", "tile(4, 8)") if changes.get("standard") else "collapse(2)"] * is_collapsed
+        with self.construct(words, *clauses, *extra, *["lastprivate(last)"] * keeps_last, **changes):
             if is_collapsed:
                 with self.iterations("i", f"size // {WIDTH} + 1", None):
                     with self.iterations("j", self.pick(WIDTH, f"shift + 2, {WIDTH}"), f"{WIDTH} * i + j"):
                         self.iteration(depth, keeps_last)
+            elif self.uses("far counters", 0.15):
+                far = self.pick(2**31 - 20, -(2**31) - 9, 2**32 - 5, 2**62, 2**63 - 200, -(2**63))
+                with self.under(f"for far in range({far}, {far} + size):", own="i", counters=["i"], jumps=["continue"]):
+                    self.emit(f"i = far - ({far})")
+                    self.iteration(depth, keeps_last)
             else:
                 with self.iterations("i", self.pick(*RANGES), "i"):
                     self.iteration(depth, keeps_last)
@@ -176,7 +185,15 @@ class _Generator(Statements):
             self.define(self.pick(*self.types), 1)
             for _ in range(self.pick(1, 2, 3)):
                 self.phase()
-                self.pick(self.shared_loop, self.shared_loop, self.alone, self.sections, self.tasks, self.ordered)()
+                self.pick(
+                    self.shared_loop,
+                    self.shared_loop,
+                    self.alone,
+                    self.sections,
+                    self.tasks,
+                    self.ordered,
+                    self.published,
+                )()
 
     def shared_loop(self):
         words = self.pick("for", "for simd", "for nowait", "loop")
@@ -190,6 +207,20 @@ class _Generator(Statements):
             self.work(1)
         if words != "single":
             self.emit("omp('barrier')")
+
+    def published(self):
+        """One thread works out a value for all; or all reduce one, and then read it."""
+        name = self.fresh("i")
+        if self.chance(0.5):
+            with self.construct("single", f"copyprivate({name})"):
+                self.emit(f"{name} = {self.value('int64')}")
+        else:
+            with self.construct("single"):
+                self.emit(f"{name} = np.int64(1)")
+            with self.construct("for", f"reduction(+: {name})"), self.iterations("i", self.pick(*RANGES), "i"):
+                self.emit(f"{name} += {self.value('int64')}")
+        self.variables[name] = "int64"
+        self.shared_loop()
 
     def sections(self):
         with self.construct("sections"):
@@ -226,6 +257,58 @@ class _Generator(Statements):
                     self.emit("omp('target update from(keys)')")
                     self.emit("keys[:9] *= 3")
                     self.emit("omp('target update to(keys[:9])')")
+
+    def queued(self):
+        """Regions that the host does not wait for, in an order that their clauses give."""
+        is_acc, self.may_reduce = self.chance(0.5), False
+        data = f"acc('data copy({ARRAYS})')" if is_acc else f"omp('target data map({ARRAYS})')"
+        with self.under(f"with {data}:"):
+            for _ in range(self.pick(2, 3)):
+                self.phase()
+                position = len(self.lines)
+                if is_acc:
+                    self.loop_nest(
+                        "parallel loop", 0, self.pick("async(1)", "async(2) wait(1)"), "wait(2)", standard="acc"
+                    )
+                else:
+                    self.loop_nest("target parallel for", 0, "nowait depend(inout: out)")
+                self.lines[position] = re.sub(r"if\(target: [^)]*\)|lastprivate\(last\)", "", self.lines[position])
+                self.lines[position:] = [
+                    line for line in self.lines[position:] if not line.lstrip().startswith("last =")
+                ]
+            self.emit("acc('wait')" if is_acc else "omp('taskwait')")
+
+    def scan(self):
+        self.phase()
+        words, is_inclusive = (
+            self.pick("parallel for", "simd", "parallel for simd", "target parallel for"),
+            self.chance(0.5),
+        )
+        with (
+            self.under(f"with omp('{words} reduction(inscan, +: last)'):"),
+            self.iterations("i", self.pick(*RANGES), "i"),
+        ):
+            halves = [f"last += {self.value('int64')}", f"keys[i] = last ^ {self.value('int64', 1)}"]
+            self.emit(halves[not is_inclusive])
+            self.emit(f"omp('scan {'in' if is_inclusive else 'ex'}clusive(last)')")
+            self.emit(halves[is_inclusive])
+
+    def orphans(self):
+        """The inner parallel loop is in a function of its own."""
+        outer, inner, standard = self.pick(
+            ("target teams distribute", "parallel for", "omp"),
+            ("parallel loop gang", "loop vector", "acc"),
+            ("parallel loop gang", "loop worker", "acc"),
+            ("parallel for", "simd", "omp"),
+        )
+        self.phase()
+        caller, variables, depth, self.may_reduce = self.lines, self.variables, self.depth, False
+        self.lines, self.variables, self.depth = ["@jit"], {}, 0
+        with self.under(f"def routine({ARRAYS}, i, size, shift):", counters=["i"], own=f"{WIDTH} * i"):
+            self.team_code(1, lambda: self.inner_loop(inner, standard))
+        self.lines, self.variables, self.depth = self.lines + caller, variables, depth
+        with self.construct(outer, standard=standard):
+            self.rows(lambda: self.emit(f"routine({ARRAYS}, i, size, shift)"))
 
     def acc_flat(self):
         words = self.pick("parallel loop" + self.pick(*ACC_LOOPS), "kernels loop independent", "serial loop")

@@ -102,8 +102,9 @@ class Statements(Values):
             self.reduced.add("bins")
             self.emit(f"{place} += {value}")
             return
-        with self.under(f"with {lock}:"):
-            self.emit(f"{place} += {value}")
+        updates = ("{0} += {1}", "{0} += {1}", "{0} ^= {1}", "{0} = max({0}, {1})")
+        with self.under(f"with {lock}:"):  # one kind for each program, since they do not commute with each other
+            self.emit(updates[self.uses("xor") + 2 * self.uses("not a sum", 0.3)].format(place, value))
 
     def branch(self, depth):
         with self.under(f"if {self.condition()}:"):

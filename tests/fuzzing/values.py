@@ -74,6 +74,8 @@ class Values:
             return self.pick(*self.readable).format(self.small())
         if kind == "float64" and self.uses("matrix") and self.chance(0.5):
             return self.pick("matrix[{}, {}]", "matrix[{}][{}]", "matrix.T[{}, {}]").format(self.small(), self.small())
+        if self.uses("records", 0.15) and self.chance(0.5):
+            return self.pick("records[{0}]['{1}']", "records['{1}'][{0}]").format(self.index(), kind)
         if self.chance(0.6):
             return f"{kind}s[{self.index()}]"
         return f"np.{kind}({self.pick(f'({self.small()}) % 100', self.random.randint(0, 9), *self._extremes(kind))})"
@@ -116,6 +118,9 @@ class Values:
         a, b = self.value(kind, depth), self.value(kind, depth)
         forms = [f"({a} if {self.condition(depth)} else {b})"] * 3 + [f"({a} {self.pick('and', 'or')} {b})"]
         forms += [f"({a}, {b})[({self.small()}) % 2]"] * self.uses("tuples", 0.3)
+        if self.uses("nested functions", 0.15):
+            forms += [f"(lambda given: given if {self.condition(0)} else {b})({a})"] * 2
+            forms += [f"max({a} + {kind}s[near] for near in range(({self.small()}) % 3 + 1))"] * (kind in INTEGERS)
         if self.uses("whole arrays", 0.2) and kind in INTEGERS:
             start = f"({self.small()}) % 50"
             forms += [f"({kind}s[{start} :][:5] + {a}).max()", f"{kind}s[: {start}].sum(dtype=np.{kind})"]
