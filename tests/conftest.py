@@ -1,8 +1,11 @@
 import os
+import signal
 
 import pytest
 
 os.environ.setdefault("OFFRAMP_VERIFY", "1")
+# A shell starts a background job with Ctrl-C ignored, and some tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
