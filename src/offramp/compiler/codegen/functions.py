@@ -41,7 +41,9 @@ class Module(Protocol):
 
 def result_type(results: Sequence[Type], may_fail: bool) -> str:
     names = [type_name(kind) for kind in (*results, *[BOOL] * may_fail)]
-    return "void" if not names else names[0] if len(names) == 1 else f"{{{', '.join(names)}}}"
+    if not names:
+        return "void"
+    return names[0] if len(names) == 1 else f"{{{', '.join(names)}}}"
 
 
 class FunctionWriter(ExpressionWriter):

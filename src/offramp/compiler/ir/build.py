@@ -3,8 +3,9 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import mul
 from typing import Any
 
 from offramp.compiler.ir import nodes as ir
@@ -222,6 +223,11 @@ def extreme(name: str, first: Expr, second: Expr) -> Expr:
 def all_of(conditions: Sequence[Expr]) -> Expr:
     middle = len(conditions) // 2  # halving keeps the expression shallow
     return all_of(conditions[:middle]) & all_of(conditions[middle:]) if middle else (*conditions, TRUE)[0]
+
+
+def product(factors: Iterable[Expr]) -> Expr:
+    """Of one or more."""
+    return functools.reduce(mul, factors)
 
 
 def trip_count(start: Expr, stop: Expr) -> Expr:

@@ -1,14 +1,12 @@
 """Divides a parallel loop into the stretches that its schedule gives a thread. The same for every target."""
 
-import functools
-import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.values import Value, leaves
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.build import trip_count
+from offramp.compiler.ir.build import product, trip_count
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import INT
 from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Const, Expr, convert
@@ -27,7 +25,7 @@ class Division:
         self._static = schedules.static_on_cpu if on_cpu and loop.chunk is None else schedules.static
         self.starts = [emit.snapshot(convert(start, INT)) for start in loop.starts]
         self.counts = [emit.snapshot(trip_count(*bounds)) for bounds in zip(loop.starts, loop.stops, strict=True)]
-        self.total = emit.once(functools.reduce(operator.mul, self.counts))
+        self.total = emit.once(product(self.counts))
 
     @contextmanager
     def stretches(self, next_stretch: Callable[[Expr], Value], is_repeated: bool = True) -> Iterator[Stretch]:

@@ -4,8 +4,6 @@ The body is lowered as the serial code that it is, and `passes.compute` makes ke
 """
 
 import ast
-import functools
-import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,6 +23,7 @@ from offramp.compiler.frontend.constructs.construct import Construct
 from offramp.compiler.frontend.constructs.environment import Places
 from offramp.compiler.frontend.liveness import Names
 from offramp.compiler.ir import nodes as ir
+from offramp.compiler.ir.build import product
 from offramp.compiler.ir.values import FALSE, TRUE, Expr, op
 from offramp.core.targets import MAX_GANGS
 
@@ -110,7 +109,7 @@ def _gang_count(construct: Construct) -> Expr | None:
     sizes = [op("min", construct.as_positive("num_gangs", size), MAX_GANGS) for size in construct.values("num_gangs")]
     if len(sizes) > 3:
         raise construct.error("num_gangs", "gangs have three dimensions at most", "give fewer sizes")
-    return construct.emit.once(op("min", functools.reduce(operator.mul, sizes), MAX_GANGS)) if sizes else None
+    return construct.emit.once(op("min", product(sizes), MAX_GANGS)) if sizes else None
 
 
 def _lower(

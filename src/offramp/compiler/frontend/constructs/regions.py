@@ -3,8 +3,6 @@
 A combined directive makes several nested statements, but has one set of private names, inside them all.
 """
 
-import functools
-import operator
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 
@@ -26,7 +24,7 @@ from offramp.compiler.frontend.values import leaves
 from offramp.compiler.frontend.variables import Binding
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.build import trip_count
+from offramp.compiler.ir.build import product, trip_count
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import BOOL, INT, Array
 from offramp.compiler.ir.values import ONE, ZERO, Const, Expr, Var, select
@@ -127,9 +125,9 @@ class RegionLowering:
         trusted = construct.trusted()
         if construct.has_clause("ompx_bare"):
             grid, block = (self._sizes(clause) for clause in ("num_teams", "thread_limit"))
-            self.bare_shape, threads = (*grid, *block), self.emit.once(functools.reduce(operator.mul, block))
+            self.bare_shape, threads = (*grid, *block), self.emit.once(product(block))
             self.emit.require(threads <= 1024, ValueError, "a team has at most 1024 threads, not {}", threads)
-            teams = self.emit.once(functools.reduce(operator.mul, grid))
+            teams = self.emit.once(product(grid))
             yield ir.Region(Level.TEAM, [], teams, threads, shared, trusted)
             yield ir.Region(Level.THREAD, [], threads, None, shared, trusted)
             return

@@ -107,11 +107,9 @@ def _is_only_in_loops(scope: Scope, name: str) -> bool:
 
 def check_names(construct: Construct) -> None:
     scope = construct.scope
+    known = {ALL_MEMORY, *scope.local_names, *scope.function.__code__.co_freevars}
     for name in construct.directive.listed:
-        if name != ALL_MEMORY and (
-            name not in {*scope.local_names, *scope.function.__code__.co_freevars}
-            and name not in scope.function.__globals__
-        ):
+        if name not in known and name not in scope.function.__globals__:
             fix = did_you_mean(name, sorted(scope.local_names), "name a variable of this function")
             raise construct.error(name, f"there is no variable '{name}'", fix)
 
@@ -138,9 +136,8 @@ def _apply_defaults(construct: Construct, read_first: Names, private: set[str], 
         return
     for name in unlisted_names(construct):
         mapping = maps.get("aggregate" if construct.holds_array(name) else "scalar")
-        if "none" in (default, mapping) and (
-            name in read_first or name in construct.scope.liveness.after[construct.node]
-        ):
+        crosses = name in read_first or name in construct.scope.liveness.after[construct.node]
+        if crosses and "none" in (default, mapping):
             clause, example = ("default", f"shared({name})") if default == "none" else ("defaultmap", f"map({name})")
             cause = f"'{clause}(none)' asks for every variable to be in a clause, but '{name}' is in none"
             raise construct.error(clause, cause, f"add '{example}' or 'firstprivate({name})'")

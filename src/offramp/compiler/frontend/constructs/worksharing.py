@@ -1,8 +1,6 @@
 """The loops that a directive governs: their nest, their schedule, and the clauses that act on each iteration."""
 
 import ast
-import functools
-import operator
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -16,7 +14,7 @@ from offramp.compiler.frontend.sequences import Sequence, sequence
 from offramp.compiler.frontend.values import Value, map_leaves, variables_in
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.build import all_of, trip_count
+from offramp.compiler.ir.build import all_of, product, trip_count
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import INT
 from offramp.compiler.ir.values import FALSE, ONE, TRUE, ZERO, Expr, Var
@@ -124,9 +122,8 @@ class LoopNest:
         construct, emit = self.construct, self.emit
         is_cancellable = synchronization.is_cancellable(construct, "for")
         if is_cancellable and construct.has_clause("nowait", "ordered"):
-            raise construct.error(
-                "for", "a loop that can be cancelled cannot be 'nowait' or 'ordered'", "drop the clause"
-            )
+            cause = "a loop that can be cancelled cannot be 'nowait' or 'ordered'"
+            raise construct.error("for", cause, "drop the clause")
 
         def lower_iteration(counters: tuple[Var, ...], statements: list[ast.stmt]) -> None:
             self._begin_iteration(ranges, counters, is_cancellable)
@@ -142,24 +139,15 @@ class LoopNest:
                 self._lower_scan(ranges, partials, lower_iteration)
                 return
             loop = self._spread(ranges, lambda counters: lower_iteration(counters, self.loops[-1].body))
-        # A thread's iterations run one after another, so they may share a scratch array; and where `if` is false, or
-        # across more than `safelen` of them, they may depend on each other in any way.
-        has_scratch = any(map(construct.holds_array, sharing.private | sharing.copied))
         forks = levels_of(construct, {"teams": Level.TEAM, "parallel": Level.THREAD})
-        is_claimed = construct.directive.has("simd") or bool(forks & self.levels)
-        # The same goes for a shared scalar that the user vouches for, perhaps because there is one thread.
-        is_carried = bool(names_read_first(construct) & (sharing.shared - sharing.last))
-        loop.claimed = (
-            is_claimed and not (has_scratch or is_carried) and not construct.has_clause("if", "safelen", "ordered")
-        )
+        loop.claimed = self._claims_independence(sharing, forks)
         loop.ends_together = not is_cancellable and (bool(forks) or not construct.has_clause("nowait"))
         if self._conditional:
             loop.schedule, loop.claimed = Schedule.STATIC, False
         if part:
             loop.starts, loop.stops = (part[0], *loop.starts[1:]), (part[1], *loop.stops[1:])
-        emit.emit(
-            ir.Exclusive(ir.Exclusion.ALREADY, [loop]) if construct.has_clause("safelen") and not self.levels else loop
-        )
+        is_kept_in_order = construct.has_clause("safelen") and not self.levels
+        emit.emit(ir.Exclusive(ir.Exclusion.ALREADY, [loop]) if is_kept_in_order else loop)
         if self._ran_last:  # in a function that every thread calls, each has an original of its own
             originals = environment.variables_of(places[name] for name in sorted(sharing.last & places.keys()))
             with synchronization.common_slots(emit, originals) as slots, emit.when(self._ran_last):
@@ -167,9 +155,19 @@ class LoopNest:
         if self._conditional:
             self._keep_last_assigned(places, is_orphaned)
         if construct.has_clause("ordered"):
-            emit.call(
-                team.end_ordered_loop, functools.reduce(operator.mul, [trip_count(r.start, r.stop) for r in ranges])
-            )
+            emit.call(team.end_ordered_loop, product(trip_count(items.start, items.stop) for items in ranges))
+
+    def _claims_independence(self, sharing: Sharing, forks: Level) -> bool:
+        """Whether the directive says that iterations may run side by side, even within a thread."""
+        construct = self.construct
+        # A thread's iterations run one after another, so they may share a scratch array; and where `if` is false, or
+        # across more than `safelen` of them, they may depend on each other in any way.
+        has_scratch = any(map(construct.holds_array, sharing.private | sharing.copied))
+        # The same goes for a shared scalar that the user vouches for, perhaps because there is one thread.
+        is_carried = bool(names_read_first(construct) & (sharing.shared - sharing.last))
+        if has_scratch or is_carried or construct.has_clause("if", "safelen", "ordered"):
+            return False
+        return construct.directive.has("simd") or bool(forks & self.levels)
 
     def _keep_last_assigned(self, places: environment.Places, is_orphaned: bool) -> None:
         """Of the threads that have assigned a name, the last has the last word."""
@@ -231,9 +229,8 @@ class LoopNest:
             emit.check(emit.compute(team.await_order), None)
             emit.call(team.pass_order)
         if last := sharing.last - self._conditional:
-            with emit.when(
-                all_of([counter.equals(items.stop - 1) for counter, items in zip(counters, ranges, strict=True)])
-            ):
+            are_last = [counter.equals(items.stop - 1) for counter, items in zip(counters, ranges, strict=True)]
+            with emit.when(all_of(are_last)):
                 environment.copy_out(self.scope, last, places)
                 if self._ran_last:
                     emit.assign(self._ran_last, TRUE)
@@ -254,19 +251,14 @@ class LoopNest:
             raise construct.error("inscan", "an array cannot be scanned", "scan scalars")
         mark = body[marks[0]]
         before, after = body[: marks[0]], (mark.body if isinstance(mark, ast.With) else []) + body[marks[0] + 1 :]
+        updates = before if scope.directives[mark].named("inclusive") else after
         with scope.changed(reductions={}):
-            summing = self._spread(
-                ranges,
-                lambda counters: lower_iteration(
-                    counters, before if scope.directives[mark].named("inclusive") else after
-                ),
-            )
+            summing = self._spread(ranges, lambda counters: lower_iteration(counters, updates))
             # Summing runs the updates a second time, so it is left out if they do more than update.
             is_parallel = bool(self.levels) and not any(map(effects.changes_memory, walk.statements(summing.body)))
             running = self._spread(ranges, lambda counters: lower_iteration(counters, before + after))
-        totals, own = (
-            variables_in(tuple(getattr(partial, side) for partial in partials)) for side in ("total", "value")
-        )
+        totals = variables_in(tuple(partial.total for partial in partials))
+        own = variables_in(tuple(partial.value for partial in partials))
         if is_parallel:
             emit.emit(replace(summing, schedule=Schedule.STATIC))
             with synchronization.in_turn(emit):

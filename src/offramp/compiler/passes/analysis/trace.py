@@ -100,6 +100,11 @@ def usual_value(statement: ir.Index) -> Expr:
     return statement.size + index if isinstance(index, Const) and index.value < 0 else index
 
 
+def dependents(body: ir.Body, given: Iterable[Var]) -> set[Var]:
+    """These variables, and those whose values may depend on them."""
+    return derived(body, lambda statement: False, given)
+
+
 def derived(body: ir.Body, is_source: Callable[[ir.Statement], bool], given: Iterable[Var] = ()) -> set[Var]:
     """The variables whose values may depend on `given` or on what a source statement assigns."""
     readers: dict[Var, list[ir.Statement]] = defaultdict(list)

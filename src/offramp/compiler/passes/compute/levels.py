@@ -5,13 +5,11 @@ a vector loop does each thread become one or more warps. On the CPU the outermos
 vectoriser chooses among the rest.
 """
 
-import functools
-import operator
 from dataclasses import replace
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.build import Builder, trip_count
+from offramp.compiler.ir.build import Builder, product, trip_count
 from offramp.compiler.ir.nodes import NO_LEVELS, Level
 from offramp.compiler.ir.types import INT
 from offramp.compiler.ir.values import ONE, ZERO, Const, Expr, Var, op, select, shape
@@ -176,7 +174,7 @@ def _shape(workers: Expr | None, lanes: Expr | None) -> tuple[Expr, Expr, Expr]:
 
 
 def _enough_gangs(proposal: ir.Proposal, workers: Expr) -> Expr:
-    total = functools.reduce(operator.mul, [trip_count(start, stop) for _, start, stop in ranges(loop_of(proposal))])
+    total = product([trip_count(start, stop) for _, start, stop in ranges(loop_of(proposal))])
     return op("min", op("quotient", op("max", total, 1) - 1, workers) + ONE, MAX_GANGS)
 
 

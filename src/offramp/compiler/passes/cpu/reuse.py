@@ -15,7 +15,7 @@ from offramp.compiler.ir.build import Builder, all_of, is_below, offset, trip_co
 from offramp.compiler.ir.types import INT, POINTER, Array
 from offramp.compiler.ir.values import FALSE, TRUE, Expr, Var, constant, op, shape
 from offramp.compiler.passes.analysis.dependence import Access, accesses, by_element
-from offramp.compiler.passes.analysis.trace import Trace, derived
+from offramp.compiler.passes.analysis.trace import Trace, dependents
 from offramp.compiler.passes.safety.overlap import may_repeat
 from offramp.devlib import overlap
 
@@ -127,7 +127,7 @@ class _Reuse:
             return False
         if access.statement in self._packed:
             return False
-        varying = derived(self._in_lanes.body, lambda statement: False, [self._in_lanes.counter])
+        varying = dependents(self._in_lanes.body, [self._in_lanes.counter])
         _, start, stop = access.step.loops[-1]
         along = access.indices[access.array.array.unit_axis or 0].variables | start.variables | stop.variables
         return varying.isdisjoint(along) and not varying.isdisjoint(access.variables)

@@ -16,7 +16,7 @@ from offramp.compiler.ir.values import FALSE, TRUE, Const, Expr, Var, strides, u
 from offramp.compiler.passes.analysis import costs
 from offramp.compiler.passes.analysis.dependence import Access, accesses
 from offramp.compiler.passes.analysis.polynomials import Polynomial
-from offramp.compiler.passes.analysis.trace import Trace, derived
+from offramp.compiler.passes.analysis.trace import Trace, dependents
 from offramp.compiler.passes.cpu import lockstep
 from offramp.compiler.passes.cpu.counters import stepping
 from offramp.compiler.passes.cpu.vector_memory import INTERLEAVED
@@ -165,7 +165,7 @@ class _VectorEstimate:
         }
         self.in_turn = {access.step.original for update in verdict.updates for access in update}
         partials = [accumulator.variable for accumulator in verdict.accumulators]
-        self.varying = derived(loop.body, lambda statement: False, [loop.counter, *partials])
+        self.varying = dependents(loop.body, [loop.counter, *partials])
         # Integers that only count or index are seldom held in vectors, so they do not set the width.
         data = [variable for variable in self.varying if variable.type.kind == "f" or variable in partials]
         data += [load.target for load in walk.find(loop.body, ir.Load) if load.target in self.varying]

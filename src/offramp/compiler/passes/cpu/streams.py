@@ -1,12 +1,10 @@
 """Lets a loop that fills a huge array write past the cache, which spares reading each line before it is overwritten."""
 
-import functools
-import operator
 from dataclasses import replace
 
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.build import Builder, trip_count
+from offramp.compiler.ir.build import Builder, product, trip_count
 from offramp.compiler.ir.types import FLOAT64
 from offramp.compiler.ir.values import FALSE, Expr, convert, shape
 from offramp.compiler.passes.analysis.dependence import accesses
@@ -36,8 +34,8 @@ def _streamed(nest: ir.For) -> ir.Body:
         moves = all(loop.counter in access.index_variables for loop in loops) and store.part is None
         if moves and all(trace.is_invariant(count.variables) for count in (*counts, access.array)):
             size, sizes = access.value.scalar.size, [convert(each, FLOAT64) for each in shape(access.array)]
-            is_much = (functools.reduce(operator.mul, counts) >= MUCH / size) & (counts[-1] >= LONG_ROW / size)
-            streams = out.variable(is_much & (functools.reduce(operator.mul, sizes) >= HUGE / size))
+            is_much = (product(counts) >= MUCH / size) & (counts[-1] >= LONG_ROW / size)
+            streams = out.variable(is_much & (product(sizes) >= HUGE / size))
             changes[store], any_streams = [replace(store, streams=streams)], any_streams | streams
     out.emit(*walk.replaced([nest], changes))
     with out.when(any_streams, rare=True):  # such stores are not kept in order with any others

@@ -4,15 +4,13 @@ The host's tests pick a `Kernel`, the one with the fewest checks that will do. T
 the sizes and addresses at hand. Each pair is compiled when it is first needed.
 """
 
-import functools
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.build import Builder, trip_count
+from offramp.compiler.ir.build import Builder, product, trip_count
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import INT
 from offramp.compiler.ir.values import ONE, TRUE, ZERO, Const, Expr, Var, convert, op, select
@@ -137,7 +135,7 @@ def _described(kernel: Kernel) -> tuple[Kernel, tuple[Expr, ...]]:
                 threads = op("max", threads, select(asked > 0, asked, USUAL_THREADS))
             case ir.Spread(levels) as loop if levels & (Level.TEAM | Level.THREAD):
                 lengths = [trip_count(start, stop) for _, start, stop in ranges(loop)]
-                total = functools.reduce(operator.mul, lengths)
+                total = product(lengths)
                 total = op("max", total, 1) if trace.is_invariant(total.variables) else Const(2**40)
                 if Level.TEAM in levels:
                     iterations = op("max", iterations, total)

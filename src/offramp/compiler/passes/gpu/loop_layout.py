@@ -4,8 +4,6 @@ In *tiles*, each thread has one iteration and the grid has the nest's dimensions
 the nest, and keep their place in it as an odometer does.
 """
 
-import functools
-import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,7 +11,7 @@ from offramp.compiler.frontend.functions import library_emitter
 from offramp.compiler.frontend.values import leaves
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.build import all_of, trip_count
+from offramp.compiler.ir.build import all_of, product, trip_count
 from offramp.compiler.ir.liveness import Liveness
 from offramp.compiler.ir.types import BOOL, INT, INT32, UINT32, UINT64
 from offramp.compiler.ir.values import FALSE, TRUE, ZERO, Const, Expr, Var, constant, convert, op, select
@@ -113,7 +111,7 @@ class _Layout:
         stride = emit.call(schedules.strided, Const(ir.Level.TEAM in loop.levels, BOOL), TRUE, FALSE, ZERO)
         first, step = (emit.variable(convert(each, self.kind)) for each in leaves(stride))
         if not jam:
-            with emit.when(first < functools.reduce(operator.mul, counts)):
+            with emit.when(first < product(counts)):
                 self._as_odometer(first, step, counts)
             return
         spacing = constant(1, self.kind) if jam.is_vector else step

@@ -5,13 +5,12 @@ would be nearly idle on a few thousand rows, and its lanes would be a row apart 
 """
 
 import functools
-import operator
 from dataclasses import replace
 from typing import NamedTuple
 
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.build import trip_count
+from offramp.compiler.ir.build import product, trip_count
 from offramp.compiler.ir.liveness import Liveness, carried
 from offramp.compiler.ir.nodes import Level
 from offramp.compiler.ir.types import FLOAT64
@@ -140,7 +139,7 @@ class _Survey:
         longest = functools.reduce(functools.partial(op, "max"), filter(None, map(self._length_of, chosen)))
         marked = self._steps[self._nest.loop].traced
         assert isinstance(marked, ir.Spread)
-        rows = functools.reduce(operator.mul, map(trip_count, marked.starts, marked.stops))
+        rows = product(map(trip_count, marked.starts, marked.stops))
         is_mostly_shared = serial <= self._work(inside) * 2.0
         has_gain = (rows < gpu_threads // _FEW) | (longest >= _LONG if any(map(self._walks_rows, chosen)) else FALSE)
         return (longest >= WARP_SIZE) & ((rows < gpu_threads // _VERY_FEW) | (is_mostly_shared & has_gain))
@@ -155,8 +154,8 @@ class _Survey:
                 by_loops[step.loops] = by_loops.get(step.loops, 0) + cost
         total: Expr = Const(0.0, FLOAT64)
         for loops, cost in by_loops.items():
-            product: Expr = Const(float(cost), FLOAT64)
+            work: Expr = Const(float(cost), FLOAT64)
             for depth in range(len(self._nest.loop.counters), len(loops)):
-                product *= convert(self._usual_length(loops[: depth + 1]) or Const(_UNKNOWN_TRIPS), FLOAT64)
-            total += product
+                work *= convert(self._usual_length(loops[: depth + 1]) or Const(_UNKNOWN_TRIPS), FLOAT64)
+            total += work
         return total

@@ -10,7 +10,7 @@ from offramp.compiler.ir.values import Const, Expr, Op, Var, substitute
 from offramp.compiler.passes.analysis.base_arrays import in_base_records
 from offramp.compiler.passes.analysis.dependence import Access, accesses, conflicting, constant_distance, distinct
 from offramp.compiler.passes.analysis.polynomials import Polynomial
-from offramp.compiler.passes.analysis.trace import Range, Trace, derived, ranges
+from offramp.compiler.passes.analysis.trace import Range, Trace, dependents, derived, ranges
 from offramp.core.errors import CompileError
 
 # A dependence across more iterations than this may be meant for a shorter loop. It is tested at run time.
@@ -102,7 +102,7 @@ class LoopCheck:
             picks_iterations = any(guard.variables & counters for guard in guards)
             if is_update and not picks_iterations:
                 return "iterations of this loop update the same element of '{}'", "add 'reduction(+: {})'"
-            by_iteration = derived(self.body, lambda part: False, counters)
+            by_iteration = dependents(self.body, counters)
             if not guards and self._depends_on(write.step.traced.value.variables, by_iteration):
                 cause = "iterations of this loop give different values to the same element of '{}'"
                 return cause, "index it by the loop's counter, or add 'private({})'"

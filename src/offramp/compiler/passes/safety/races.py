@@ -12,7 +12,7 @@ from offramp.compiler.ir.build import offset
 from offramp.compiler.ir.liveness import inputs
 from offramp.compiler.ir.types import Array, Pointer
 from offramp.compiler.ir.values import FALSE, Const, Expr, Op, Var, op, uncast
-from offramp.compiler.passes.analysis.trace import Trace, derived
+from offramp.compiler.passes.analysis.trace import Trace, dependents
 from offramp.compiler.passes.safety.loop_races import LoopCheck
 from offramp.core.errors import CompileError
 from offramp.core.layouts import Context
@@ -113,10 +113,8 @@ def _done_by_one(region: ir.Region, variable: Var) -> set[ir.Statement]:
 
 def _check_scalar(region: ir.Region, variable: Var) -> None:
     for_one = _done_by_one(region, variable)
-    name, statements = (
-        variable.name,
-        [part for part in _unsynchronised(region.body, region.level) if part not in for_one],
-    )
+    name = variable.name
+    statements = [part for part in _unsynchronised(region.body, region.level) if part not in for_one]
     writes = [statement for statement in statements if variable in walk.targets(statement)]
     _check_sections(region, variable)
     # Threads under a lock that they set themselves are taken to hold the right one.
@@ -138,7 +136,7 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
         fix = f"add '{clause}'{where}; or {otherwise}"
         return CompileError(f"'{name}' is shared, and {mistake}", culprit.span, fix)
 
-    from_itself = derived(region.body, lambda statement: False, [variable])
+    from_itself = dependents(region.body, [variable])
     for write in writes:
         if walk.uses(write) & from_itself:
             raise refuse(write, "several threads update it at once", f"reduction({_operator_of(write)}: {name})")
@@ -156,7 +154,7 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
         elif isinstance(statement, ir.Barrier):
             written = None
     for loop in walk.find(region.body, ir.Spread):
-        by_iteration = derived(loop.body, lambda statement: False, loop.counters)
+        by_iteration = dependents(loop.body, loop.counters)
         stores = [statement for statement in walk.statements(loop.body) if statement in writes]
         is_contested = len({tuple(walk.operands(store)) for store in stores}) > 1 and variable in by_iteration
         for store in stores:
@@ -191,7 +189,7 @@ def _update_in(body: ir.Body, variable: Var) -> ir.Statement | None:
         own = _own_statements(body)
         writes = (part for part in own if variable in walk.targets(part) and walk.uses(part))
         return next(writes, None) if any(variable in walk.uses(part) for part in own) else None
-    from_itself = derived(body, lambda statement: False, [variable])
+    from_itself = dependents(body, [variable])
     return next(
         (part for part in _own_statements(body) if variable in walk.targets(part) and walk.uses(part) & from_itself),
         None,
