@@ -42,7 +42,8 @@ from offramp.compiler.passes.requests import refine_requests
 from offramp.compiler.passes.safety.deadlocks import check_deadlocks
 from offramp.compiler.passes.safety.gate import gate
 from offramp.compiler.passes.safety.overlap import order_overlapping_loops
-from offramp.compiler.passes.safety.races import check_races, check_tasks
+from offramp.compiler.passes.safety.races import check_races
+from offramp.compiler.passes.safety.task_races import check_tasks
 from offramp.compiler.passes.simplify import answer_queries, remove_dead_code, simplify
 from offramp.compiler.passes.stopping import stop_after_failure
 from offramp.compiler.passes.sums import refine_sums

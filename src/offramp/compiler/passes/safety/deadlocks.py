@@ -3,7 +3,7 @@
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
 from offramp.compiler.ir.values import Const
-from offramp.compiler.passes.safety.races import branches_for_one
+from offramp.compiler.passes.analysis.lone_branches import branches_for_one
 from offramp.core.errors import CompileError
 
 

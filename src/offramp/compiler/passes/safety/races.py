@@ -4,20 +4,17 @@ Only what is sure to be a mistake is refused. The rest is the user's claim.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from offramp.compiler.ir import effects, walk
 from offramp.compiler.ir import nodes as ir
-from offramp.compiler.ir.build import offset
-from offramp.compiler.ir.liveness import inputs
-from offramp.compiler.ir.types import Array, Pointer
-from offramp.compiler.ir.values import FALSE, Const, Expr, Op, Var, op, uncast
-from offramp.compiler.passes.analysis.trace import Trace, dependents
+from offramp.compiler.ir.types import Array
+from offramp.compiler.ir.values import Const, Expr, Op, Var
+from offramp.compiler.passes.analysis.lone_branches import branches_for_one
+from offramp.compiler.passes.analysis.trace import dependents
 from offramp.compiler.passes.safety.loop_races import LoopCheck
 from offramp.core.errors import CompileError
-from offramp.core.layouts import Context
-from offramp.core.native import fields
-from offramp.devlib import locks, tasks
+from offramp.devlib import locks
 
 _SYNCHRONISED = (ir.Exclusive, ir.Atomic, ir.Task)  # sections and tasks have rules of their own
 
@@ -52,53 +49,6 @@ def _unsynchronised(body: ir.Body, level: ir.Level) -> Iterator[ir.Statement]:
         if not (takes_turns or isinstance(statement, _SYNCHRONISED)):
             for inner in walk.bodies(statement):
                 yield from _unsynchronised(inner, level)
-
-
-def branches_for_one(region: ir.Region) -> Iterator[tuple[Expr, ir.If]]:
-    """Each test such as `thread == 0` or `i == n - 1`, with the number of the thread, team or iteration it picks."""
-    trace = Trace(region.body)
-    conjunctions = _conjunctions(trace)
-    divided = (loop for loop in walk.find(region.body, ir.Spread) if region.level & loop.levels)
-    counters = {counter for loop in divided for counter in loop.counters}
-    _, distance, _ = fields(Context)["thread_num" if region.level == ir.Level.THREAD else "team_num"]
-    place = offset(op("context", type=Pointer(Context)), distance)
-    numbers = {load.target for load in walk.find(region.body, ir.Load) if uncast(load.source) == place}
-    numbers = {unknown for unknown, origin in trace.origins.items() if origin in numbers}
-    for step in trace.steps:
-        match step.traced, step.original:
-            case ir.If(condition), ir.If() as branch:
-                for picked, wanted in _equalities(condition, conjunctions):
-                    is_one = picked in numbers or counters & {loop.counter for loop in step.loops} == {picked}
-                    if is_one and trace.is_invariant(wanted.variables):
-                        yield wanted, branch
-
-
-def _conjunctions(trace: Trace) -> dict[Var, list[Expr]]:
-    """Both sides of each `and` that takes a branch to compute."""
-    values = {step.original: step.traced.value for step in trace.steps if isinstance(step.traced, ir.Assign)}
-    sides = {}
-    for step in trace.steps:
-        match step.original:
-            case ir.If(test, [ir.Assign(result, kept) as left], [*_, ir.Assign(same) as right]):
-                if result is same and not result.name and kept.type == test.type and test == ~kept:
-                    sides[result] = [values[left], values[right]]
-    return {unknown: sides[origin] for unknown, origin in trace.origins.items() if origin in sides}
-
-
-def _equalities(condition: Expr, conjunctions: dict[Var, list[Expr]]) -> Iterator[tuple[Expr, ...]]:
-    """The pairs that are equal where a condition holds, each both ways round."""
-    parts: Sequence[Expr] = ()
-    match condition:
-        case Op("eq", sides):
-            yield from itertools.permutations(map(uncast, sides))
-        case Op("and", operands) if condition.type.kind == "b":
-            parts = operands
-        case Op("select", (test, kept, right)) if kept.type == test.type and test == ~kept:
-            parts = kept, right
-        case Var():
-            parts = conjunctions.get(condition, ())
-    for part in parts:
-        yield from _equalities(part, conjunctions)
 
 
 def _done_by_one(region: ir.Region, variable: Var) -> set[ir.Statement]:
@@ -139,7 +89,7 @@ def _check_scalar(region: ir.Region, variable: Var) -> None:
     from_itself = dependents(region.body, [variable])
     for write in writes:
         if walk.uses(write) & from_itself:
-            raise refuse(write, "several threads update it at once", f"reduction({_operator_of(write)}: {name})")
+            raise refuse(write, "several threads update it at once", f"reduction({likely_operator(write)}: {name})")
     written = None
     for statement in statements:
         is_folded_into = isinstance(statement, ir.Reduce) and variable in walk.assigned([statement])
@@ -167,33 +117,13 @@ def sets_locks(body: ir.Body) -> bool:
     return any(effects.calls(part, locks.acquire) for part in walk.reachable(body))
 
 
-def _waits_for_tasks(statement: ir.Statement) -> bool:
-    is_join = isinstance(statement, ir.Barrier | ir.Region)
-    return is_join or effects.calls(statement, tasks.wait_for_children, tasks.end_group)
-
-
-def _own_statements(body: ir.Body) -> list[ir.Statement]:
+def unguarded_statements(body: ir.Body) -> list[ir.Statement]:
     """Less those under `critical` and `atomic`, and those of inner tasks."""
     found = []
     for statement in body:
         if not (isinstance(statement, ir.Atomic | ir.Task) or getattr(statement, "why", None) is ir.Exclusion.CRITICAL):
-            found += [statement, *(part for inner in walk.bodies(statement) for part in _own_statements(inner))]
+            found += [statement, *(part for inner in walk.bodies(statement) for part in unguarded_statements(inner))]
     return found
-
-
-def _update_in(body: ir.Body, variable: Var) -> ir.Statement | None:
-    """A statement that gives the variable a value that depends on its old one, or that is then read back."""
-    if sets_locks(body):
-        return None
-    if variable not in inputs(body):
-        own = _own_statements(body)
-        writes = (part for part in own if variable in walk.targets(part) and walk.uses(part))
-        return next(writes, None) if any(variable in walk.uses(part) for part in own) else None
-    from_itself = dependents(body, [variable])
-    return next(
-        (part for part in _own_statements(body) if variable in walk.targets(part) and walk.uses(part) & from_itself),
-        None,
-    )
 
 
 def _check_sections(region: ir.Region, variable: Var) -> None:
@@ -210,57 +140,18 @@ def _check_sections(region: ir.Region, variable: Var) -> None:
             if len(writers) < 2 or variable in region.trusted:
                 continue
             for section in writers:
-                reads = any(variable in walk.uses(part) for part in _own_statements(section))
-                writes = [part for part in _own_statements(section) if variable in walk.targets(part)]
+                reads = any(variable in walk.uses(part) for part in unguarded_statements(section))
+                writes = [part for part in unguarded_statements(section) if variable in walk.targets(part)]
                 if reads and writes and not sets_locks(section):
                     name = variable.name
-                    fix = f"add 'reduction({_operator_of(writes[0])}: {name})' or 'private({name})', or use 'critical'"
-                    raise CompileError(
-                        f"'{variable.name}' is shared, and several sections use it at once", writes[0].span, fix
+                    fix = (
+                        f"add 'reduction({likely_operator(writes[0])}: {name})' or 'private({name})', or use 'critical'"
                     )
+                    raise CompileError(f"'{name}' is shared, and several sections use it at once", writes[0].span, fix)
 
 
-def check_tasks(
-    body: ir.Body, is_repeated: bool = False, earlier: set[Var] | None = None, common: tuple[Var, ...] = ()
-) -> None:
-    """`is_repeated` says that a task here may run beside another made here. `earlier` is what running tasks update.
-
-    `common` is what the threads share, if each of them makes the tasks here.
-    """
-    earlier = set() if earlier is None else earlier
-    for statement in body:
-        if _waits_for_tasks(statement):
-            earlier.clear()
-        if isinstance(statement, ir.Task) and not statement.dependences and statement.defers != FALSE:
-            for variable in statement.shared:
-                update = _update_in(statement.body, variable) if variable not in statement.trusted else None
-                if update and (is_repeated or variable in earlier or variable in common):
-                    raise _task_race(variable, update, variable in inputs(statement.body))
-                earlier |= {variable} if update else set()
-        if isinstance(statement, ir.Region):
-            inside = statement.shared if statement.count != Const(1) else ()
-        else:
-            inside = () if isinstance(statement, ir.Exclusive | ir.If) else common
-        for inner in walk.bodies(statement):
-            waits = any(map(_waits_for_tasks, walk.statements(inner)))
-            is_loop = isinstance(statement, ir.For | ir.Loop | ir.Spread)
-            check_tasks(inner, not waits if is_loop else is_repeated, earlier, inside)
-        if isinstance(statement, ir.Region):
-            earlier.clear()
-
-
-def _task_race(variable: Var, write: ir.Statement, is_update: bool) -> CompileError:
-    name = variable.name
-    if not is_update:
-        cause = f"'{name}' is shared, and several tasks use it as a temporary"
-        return CompileError(
-            cause, write.span, f"add 'private({name})'; or 'shared({name})', if you know that it is safe"
-        )
-    fix = f"use 'atomic', 'depend(inout: {name})', 'in_reduction({_operator_of(write)}: {name})' or 'shared({name})'"
-    return CompileError(f"'{name}' is shared, and several tasks update it at once", write.span, fix)
-
-
-def _operator_of(write: ir.Statement) -> str:
+def likely_operator(write: ir.Statement) -> str:
+    """For the reduction that a fix suggests."""
     match write:
         case ir.Assign(_, Op("select", (Op("lt", (smaller, _)), chosen, _))):
             return "min" if smaller == chosen else "max"
