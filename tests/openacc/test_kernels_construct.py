@@ -157,3 +157,23 @@ def test_temporaries_stay_on_the_device():
 @pytest.mark.parametrize("seed", range(3))
 def test_generated_loops(seed):
     random_loops.compare(seed, ["cpu", "vgpu"])
+
+
+@jit
+def flat_and_triangular(flat, square, size, first):
+    top = 0
+    with acc("kernels"):
+        for i in range(size):
+            for j in range(first, size):
+                flat[i * size + j] += i - j
+        for i in range(size):
+            for k in range(i + first, size):
+                square[i, k] += k
+                top = np.maximum(top, k - i)
+    return top
+
+
+def test_inner_loops_whose_indices_start_from_the_outer_counter(device):
+    for first in (0, 1, -3):  # the last makes indices that count from the end, and so meet others
+        check(flat_and_triangular, np.zeros(49), np.zeros((7, 7)), 7, first)
+    assert "kept in order" not in flat_and_triangular.explain(np.zeros(49), np.zeros((7, 7)), 7, 0)

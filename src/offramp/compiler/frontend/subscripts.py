@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from offramp.compiler.frontend import conversions, pointers, texts
 from offramp.compiler.frontend.emitter import Emitter
 from offramp.compiler.frontend.values import (
@@ -125,7 +127,11 @@ def subscript(emit: Emitter, base: Value, key: Key) -> Value | Place:
             return Place(pointers.advanced(pointer, conversions.integer(emit, index, "an index")))
         case Static(type() as generic), [Static(element)] if generic is native.Pointer:
             return Static(native.Pointer.__class_getitem__(element))  # type: ignore[attr-defined]
-    raise emit.error(f"{describe(type_of(base))} cannot be indexed like this", "use a NumPy array or a tuple")
+    is_foreign = (
+        isinstance(base, Static) and hasattr(base.value, "__dlpack__") and not isinstance(base.value, np.ndarray)
+    )
+    fix = "pass it as an argument" if is_foreign else "use a NumPy array or a tuple"
+    raise emit.error(f"{describe(type_of(base))} cannot be indexed like this", fix)
 
 
 def checked_index(emit: Emitter, index: Expr, size: Expr, template: str) -> Expr:

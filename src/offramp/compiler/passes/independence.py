@@ -41,7 +41,7 @@ def independence(loop: ir.For, trace: Trace, liveness: Liveness) -> Independence
     for variable in assigned:
         if variable in outliving and variable not in accumulators:
             if (reduction := as_reduction(loop.body, variable)) is None:
-                return f"'{variable.name}' carries a value from one iteration to the next, or past the last"
+                return carried_by(variable)
             accumulators[variable] = reduction
     found = accesses(trace)
     updates = scattered_updates(loop, found, trace)
@@ -129,3 +129,8 @@ def _are_alike(first: Expr, second: Expr) -> bool:
 
 def _name(access: Access) -> str:
     return f"'{access.array.name}'" if isinstance(access.array, Var) and access.array.name else "an array"
+
+
+def carried_by(variable: Var) -> str:
+    name = f"'{variable.name}'" if variable.name else "a variable"
+    return f"{name} carries a value from one iteration to the next, or past the last"

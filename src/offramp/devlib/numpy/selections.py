@@ -14,9 +14,10 @@ from offramp.devlib.numpy.stand_ins import helper, stands_for
 @stands_for(np.select)
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     demand(len(condlist) == len(choicelist) > 0, "np.select needs a choice for each condition", "give as many of each")
-    result = default
+    dtype = np.result_type(*choicelist, default)
+    result = np.asarray(default).astype(dtype)
     for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
-        result = np.where(condition, choice, result)
+        result = np.where(condition, np.asarray(choice).astype(dtype), result)
     return result
 
 

@@ -52,6 +52,8 @@ class _Folds:
 
     def _operator_of(self, value: Expr) -> str | None:
         match uncast(value):
+            case Op("select", (Op("ne", (x, y)), _, other)) if x == y and x.scalar.is_integer:  # np.maximum's NaN test
+                return self._operator_of(other)
             case Op("select", (Op("lt" | "le", (smaller, larger)), chosen, other)):
                 sides = uncast(smaller), uncast(larger)
                 picks = uncast(chosen), uncast(other)

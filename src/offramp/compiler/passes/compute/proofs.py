@@ -18,8 +18,10 @@ from offramp.compiler.passes.analysis.footprints import memory_of, roots
 from offramp.compiler.passes.analysis.polynomials import Polynomial
 from offramp.compiler.passes.analysis.trace import Range, Trace, ranges
 from offramp.compiler.passes.compute import folds
-from offramp.compiler.passes.independence import apartness
+from offramp.compiler.passes.independence import apartness, carried_by
 from offramp.compiler.passes.safety.loop_races import MAX_REFUSED_DISTANCE
+
+Ranges = tuple[Range, ...]
 
 
 class Proof(NamedTuple):
@@ -33,7 +35,7 @@ def prove(loop: ir.For | ir.Spread, holder: ir.Statement, nest: Trace, outliving
     is_given = isinstance(loop, ir.For) and loop.independent == TRUE
     if not is_given and (obstacle := _obstacle(loop)):
         return obstacle
-    trace, own_ranges = _within(nest, loop)
+    trace, own_ranges, outer = _within(nest, loop)
     accumulators, flags = {each.variable: each for each in loop.accumulators}, []
     for variable in walk.assigned(loop.body):
         if variable in outliving and variable not in accumulators:
@@ -42,9 +44,8 @@ def prove(loop: ir.For | ir.Spread, holder: ir.Statement, nest: Trace, outliving
             elif how := folds.reduction_operator(Trace(loop.body), variable):
                 accumulators[variable] = ir.Accumulator(variable, how)
             else:
-                name = f"'{variable.name}'" if variable.name else "a variable"
-                return f"{name} carries a value from one iteration to the next, or past the last"
-    test = (lambda _: TRUE) if is_given else _memory_test(loop, holder, trace, own_ranges, nest)
+                return carried_by(variable)
+    test = (lambda _: TRUE) if is_given else _memory_test(loop, holder, trace, own_ranges, outer, nest)
     return test if isinstance(test, str) else Proof(tuple(accumulators.values()), tuple(flags), test)
 
 
@@ -69,18 +70,18 @@ def _only_updates(atomic: ir.Atomic) -> bool:
     return atomic.variable is None and not names and atomic.value in inputs(atomic.body)
 
 
-def _within(nest: Trace, loop: ir.For | ir.Spread) -> tuple[Trace, tuple[Range, ...]]:
-    """The trace of one loop of a nest, for which what the outer loops have computed is invariant; and its ranges."""
+def _within(nest: Trace, loop: ir.For | ir.Spread) -> tuple[Trace, Ranges, Ranges]:
+    """The trace of one loop of a nest, in which the outer loops' values are invariant; its ranges; and theirs."""
     own = nest.step_of(loop)
     inside, assigned, depth = set(walk.statements(loop.body)), walk.assigned([loop]), len(own.loops) + len(ranges(loop))
     trace = copy.copy(nest)
     trace.steps = [step._replace(loops=step.loops[depth:]) for step in nest.steps if step.original in inside]
     trace.changing = {each for each in nest.changing if nest.origins.get(each, each) in assigned}
-    return trace, ranges(own.traced)
+    return trace, ranges(own.traced), own.loops
 
 
 def _memory_test(
-    loop: ir.For | ir.Spread, holder: ir.Statement, trace: Trace, own: tuple[Range, ...], nest: Trace
+    loop: ir.For | ir.Spread, holder: ir.Statement, trace: Trace, own: Ranges, outer: Ranges, nest: Trace
 ) -> Callable[[Emitter], Expr] | str:
     aliases, given = roots([holder]), set(inputs([holder]))
     updates = [Access(step.traced.place, (), True, step) for step in trace.steps if isinstance(step.traced, ir.Atomic)]
@@ -94,6 +95,11 @@ def _memory_test(
     if any(access.writes for access in found) and not all(nest.is_invariant(each.array.variables) for each in found):
         return "it makes views of arrays, whose elements cannot be told apart"
 
+    def stays_natural(access: Access, axis: int) -> Expr:
+        """A negative index would count from the end."""
+        least = _least(access.indices[axis], (*outer, *own, *access.step.loops), nest)
+        return FALSE if least is None else least >= 0
+
     def separation(first: Access, second: Access) -> Expr:
         are_atomic = [isinstance(each.step.traced, ir.Atomic) for each in (first, second)]
         if any(are_atomic):
@@ -101,7 +107,11 @@ def _memory_test(
         condition: Expr = TRUE
         for position, counted in enumerate(own):
             ways = _separations(first, second, counted, own[position + 1 :], _fixing(trace, own[:position]))
-            known = (way for way in ways if nest.is_invariant(way.variables))
+            known = (
+                way & stays_natural(first, axis) & stays_natural(second, axis)
+                for axis, way in ways
+                if nest.is_invariant(way.variables)
+            )
             condition &= functools.reduce(operator.or_, known, FALSE)
         return condition
 
@@ -117,23 +127,22 @@ def _fixing(trace: Trace, outer: tuple[Range, ...]) -> Trace:
 
 def _separations(
     first: Access, second: Access, loop: Range, collapsed: tuple[Range, ...], trace: Trace
-) -> Iterator[Expr]:
-    """Conditions, each of which is enough for two accesses to one array to meet only within an iteration."""
-    for indices in zip(first.indices, second.indices, strict=True):
+) -> Iterator[tuple[int, Expr]]:
+    """Axes, each with a condition under which it keeps two accesses from meeting across iterations, if none wraps."""
+    for axis, indices in enumerate(zip(first.indices, second.indices, strict=True)):
         lines = [index.split(loop.counter) for index in indices]
         if not (lines[0] and lines[1]) or _are_neighbours(lines[0], lines[1]):
             continue
         inner = [(*collapsed, *access.step.loops) for access in (first, second)]
-        whole = [_reach(index, (loop, *loops), trace) for index, loops in zip(indices, inner, strict=True)]
         rests = [_reach(line[1], loops, trace) for line, loops in zip((lines[0], lines[1]), inner, strict=True)]
-        if not (whole[0] and whole[1] and rests[0] and rests[1]):
+        if not (rests[0] and rests[1]):
             continue
         apart = axis_separation(*indices, loop, trace)
         if apart == FALSE and (lines[0][0] - lines[1][0]).constant == 0 and lines[0][0].constant != 0:
             # As in `a[i * n + j]`, each iteration may keep to a stretch of its own.
             width = op("max", rests[0][1], rests[1][1]) - op("min", rests[0][0], rests[1][0])
             apart = width < op("abs", lines[0][0].expression) if lines[0][0].constant not in (1, -1) else FALSE
-        yield apart & (whole[0][0] >= 0) & (whole[1][0] >= 0)  # a negative index would count from the end
+        yield axis, apart
 
 
 def _are_neighbours(first: tuple[Polynomial, Polynomial], second: tuple[Polynomial, Polynomial]) -> bool:
@@ -141,6 +150,15 @@ def _are_neighbours(first: tuple[Polynomial, Polynomial], second: tuple[Polynomi
     slope, gap = first[0], first[1] - second[1]
     steps = range(-MAX_REFUSED_DISTANCE, MAX_REFUSED_DISTANCE + 1)
     return (slope - second[0]).constant == 0 != gap.constant and any((gap - slope * n).constant == 0 for n in steps)
+
+
+def _least(index: Polynomial, loops: Ranges, nest: Trace) -> Expr | None:
+    """A bound below an index in the whole nest, whose inner loops may start or stop at the outer ones' counters."""
+    while loops and (line := index.split(loops[-1].counter)) and (slope := line[0].constant) is not None:
+        end = loops[-1].start if slope > 0 else loops[-1].stop - 1
+        index, loops = line[1] + line[0] * Polynomial.of(end) if slope else line[1], loops[:-1]
+    reach = _reach(index, loops, nest)
+    return reach[0] if reach else None
 
 
 def _reach(index: Polynomial, loops: tuple[Range, ...], trace: Trace) -> tuple[Expr, Expr] | None:
