@@ -180,3 +180,10 @@ def test_a_function_with_no_source():
 def test_an_absent_device(name):
     with pytest.raises(offramp.DeviceError), offramp.device(name):
         pass
+
+
+def test_an_array_in_the_other_byte_order_is_refused():
+    swapped, f = A.astype(A.dtype.newbyteorder()), function_of("return a[1]")
+    assert f(A, 0) == A[1]  # so that the native call path has a form to try
+    assert "other byte order" in str(refusal(f, swapped, 0))
+    assert "other byte order" in str(refusal(define("def f(): return table[1]", table=swapped)))
