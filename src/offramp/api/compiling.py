@@ -23,7 +23,7 @@ def turn(callee: Compilable) -> Iterator[None]:
         try:
             yield
         except RecursionError:
-            place = Span(callee.function.__code__.co_filename, callee.function.__code__.co_firstlineno)
+            place = Span.of(callee.function.__code__)
             raise CompileError("this function is nested too deeply to compile", place, "split it up") from None
 
 

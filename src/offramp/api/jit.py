@@ -130,7 +130,7 @@ class CompiledFunction(Generic[P, R]):
 
     @property
     def _place(self) -> Span:
-        return Span(self.py_func.__code__.co_filename, self.py_func.__code__.co_firstlineno)
+        return Span.of(self.py_func.__code__)
 
     def _types(self, arguments: tuple[Any, ...]) -> tuple[ValueType, ...]:
         names = inspect.signature(self._bind).parameters

@@ -3,6 +3,7 @@
 import difflib
 import linecache
 from collections.abc import Iterable
+from types import CodeType
 from typing import Any, NamedTuple
 
 
@@ -14,6 +15,11 @@ class Span(NamedTuple):
     column: int = 0
     end_column: int = 0
     function: str = ""
+
+    @staticmethod
+    def of(code: CodeType) -> "Span":
+        """A function's first line."""
+        return Span(code.co_filename, code.co_firstlineno)
 
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}"

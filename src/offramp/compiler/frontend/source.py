@@ -15,7 +15,7 @@ MAX_CHAIN = 500  # operands of one `and`, `or` or comparison
 
 def syntax_tree(compilable: Compilable) -> ast.FunctionDef:
     code = compilable.function.__code__
-    place = Span(code.co_filename, code.co_firstlineno)
+    place = Span.of(code)
     lines = compilable.source
     if not lines and code.co_filename not in ("<string>", "<stdin>"):
         lines = linecache.getlines(code.co_filename, compilable.function.__globals__)

@@ -22,7 +22,7 @@ def traits(function: ir.Function) -> ir.Traits:
         users = (callee for callee in callees if not callee.options.library)
         repeats = any(walk.contains(user.body, ir.For, ir.Loop) or walk.is_recursive(user) for user in users)
         fails = repeats or any(isinstance(statement, _FALLIBLE) for statement in everything)
-        asks = fails or any(mentions(operand, "context") for part in everything for operand in walk.operands(part))
+        asks = fails or any(map(reads_context, everything))
         is_pure = not asks and all(isinstance(part, _PURE) or _reads_table(part) for part in everything)
         function.traits = ir.Traits(fails, asks, is_pure)
     return function.traits
@@ -47,6 +47,15 @@ def calls_user(statement: ir.Statement) -> bool:
 def mentions(value: Expr, *names: str) -> bool:
     """Whether an expression holds one of these operations."""
     return not value.operations.isdisjoint(names)
+
+
+def reads_context(statement: ir.Statement) -> bool:
+    """Whether the statement itself looks at what the runtime knows of its thread and team."""
+    return any(mentions(operand, "context") for operand in walk.operands(statement))
+
+
+def is_critical(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Exclusive) and statement.why is ir.Exclusion.CRITICAL
 
 
 def _reads_table(statement: ir.Statement) -> bool:
@@ -84,7 +93,7 @@ def asks_where_it_runs(body: ir.Body) -> bool:
     return any(
         isinstance(statement, ir.Region | ir.Barrier | ir.Task | ir.Exclusive)
         or (isinstance(statement, ir.Intrinsic) and statement.name == "ptx")
-        or any(mentions(part, "context") for part in walk.operands(statement))
+        or reads_context(statement)
         for statement in walk.reachable(body)
     )
 

@@ -62,6 +62,15 @@ def statements(body: Iterable[ir.Statement]) -> list[ir.Statement]:
     return found
 
 
+def statements_outside(body: ir.Body, *kinds: type[ir.Statement]) -> Iterator[ir.Statement]:
+    """As `statements`, but it does not look inside those of these kinds."""
+    for statement in body:
+        yield statement
+        if not isinstance(statement, kinds):
+            for inner in bodies(statement):
+                yield from statements_outside(inner, *kinds)
+
+
 def find(body: Iterable[ir.Statement], kind: type[S]) -> list[S]:
     return [statement for statement in statements(body) if isinstance(statement, kind)]
 

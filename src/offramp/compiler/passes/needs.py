@@ -37,9 +37,9 @@ def _needs(body: ir.Body) -> Needs:
             case ir.Task():
                 needs |= _TASKS
             case ir.Call():
-                needs |= next(
-                    (of for function, of in _OF_CALLS.items() if effects.calls(statement, function)), Needs.NOTHING
-                )
+                for function, own in _OF_CALLS.items():
+                    if effects.calls(statement, function):
+                        needs |= own
             case ir.Spread(schedule=schedule) if schedule not in (None, Schedule.STATIC):
                 needs |= Needs.TEAM_STATE
             case ir.Barrier() if statement not in in_sight:

@@ -94,8 +94,7 @@ def serialized(body: ir.Body, allowed: Level | None) -> ir.Body:
 
 
 def _is_for_one_thread(statement: ir.Statement) -> bool:
-    is_critical = isinstance(statement, ir.Exclusive) and statement.why is ir.Exclusion.CRITICAL
-    return is_critical or isinstance(statement, ir.Task | ir.Atomic)
+    return effects.is_critical(statement) or isinstance(statement, ir.Task | ir.Atomic)
 
 
 def starts_threads(body: ir.Body) -> list[ir.Region]:

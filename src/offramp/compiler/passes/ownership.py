@@ -19,8 +19,9 @@ from offramp.devlib import arrays
 
 
 def count_references(body: ir.Body, results: Sequence[Var] = ()) -> ir.Body:
-    made = {array for statement in _own_statements(body) for array in _makes(statement)}
-    own = walk.assigned(_own_statements(body, leaves_only=True))
+    statements = list(walk.statements_outside(body, ir.Region, ir.Task))
+    made = {array for statement in statements for array in _makes(statement)}
+    own = walk.assigned(statement for statement in statements if not statement.BODIES)
     held = {array: Var(POINTER) for array, found in roots(body).items() if array in own and not made.isdisjoint(found)}
     emit = library_emitter()
     for holder in held.values():
@@ -38,18 +39,6 @@ def count_references(body: ir.Body, results: Sequence[Var] = ()) -> ir.Body:
     if failed:
         emit.check(~failed, None)
     return emit.body
-
-
-def _own_statements(body: ir.Body, leaves_only: bool = False) -> list[ir.Statement]:
-    """Those that are not in an inner region or task."""
-    found = []
-    for statement in body:
-        if not (leaves_only and statement.BODIES):
-            found.append(statement)
-        if not isinstance(statement, ir.Region | ir.Task):
-            for inner in walk.bodies(statement):
-                found += _own_statements(inner, leaves_only)
-    return found
 
 
 def _makes(statement: ir.Statement) -> list[Var]:
@@ -79,11 +68,8 @@ class _Counter:
     def body(self, body: ir.Body) -> None:
         for statement in body:
             self.emit.span = statement.span
-            self.emit.body.append(
-                walk.map_bodies(
-                    statement, count_references if isinstance(statement, ir.Region | ir.Task) else self._inner
-                )
-            )
+            counted = count_references if isinstance(statement, ir.Region | ir.Task) else self._inner
+            self.emit.body.append(walk.map_bodies(statement, counted))
             if self.liveness:
                 self._after(statement, self.liveness)
 

@@ -4,7 +4,6 @@ That is whether it is in a region, whether anything reads its result, and which 
 is served. Any other is held until the call ends.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -53,9 +52,9 @@ class _Refiner:
         self._seen_by_others = set[Var]().union(*map(_handed_on, self._statements))
 
     def thread(self, body: ir.Body, is_in_region: bool) -> ir.Body:
-        handles = dict.fromkeys(
-            target for source in _own_callbacks(body) for target in source.targets if held_by(target)
-        )
+        own = walk.statements_outside(body, ir.Region, ir.Task, ir.Offload)  # another thread may run those
+        callbacks = (statement for statement in own if isinstance(statement, ir.Callback))
+        handles = dict.fromkeys(target for callback in callbacks for target in callback.targets if held_by(target))
         holders = [_Holder(Var(handle.type), handle, self._copies(handle)) for handle in handles]
         holders = [holder for holder in holders if holder.copies.isdisjoint(self._seen_by_others)]
         return [*(_clear(holder, body[0].span) for holder in holders), *self._body(body, is_in_region, holders)]
@@ -106,16 +105,6 @@ def _may_end(holder: _Holder, callback: ir.Callback) -> bool:
     """A string ends with its last use. Letting go of a file closes it, so that waits until another takes its place."""
     is_used = not holder.copies.isdisjoint(walk.uses(callback))
     return holder.handle in callback.targets or (is_used and not holds_file(holder.handle.type))
-
-
-def _own_callbacks(body: ir.Body) -> Iterator[ir.Callback]:
-    """Less those that another thread may run."""
-    for statement in body:
-        if isinstance(statement, ir.Callback):
-            yield statement
-        if not isinstance(statement, ir.Region | ir.Task | ir.Offload):
-            for inner in walk.bodies(statement):
-                yield from _own_callbacks(inner)
 
 
 def _handed_on(statement: ir.Statement) -> set[Var]:

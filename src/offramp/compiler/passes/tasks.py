@@ -19,9 +19,9 @@ def prepare_tasks(body: ir.Body) -> ir.Body:
     def change(statement: ir.Statement) -> ir.Body | None:
         if isinstance(statement, ir.Task):
             return _task(statement)
-        return (
-            [_finishing(statement)] if isinstance(statement, ir.Region) and ir.Needs.TASKS in statement.needs else None
-        )
+        if isinstance(statement, ir.Region) and ir.Needs.TASKS in statement.needs:
+            return [_finishing(statement)]
+        return None
 
     return walk.rewrite(body, change)
 
@@ -41,9 +41,8 @@ def _task(task: ir.Task) -> ir.Body:
 
 def _finishing(region: ir.Region) -> ir.Region:
     emit, failed = library_emitter(region.span), Var(BOOL)
-    end = len(region.body) - sum(
-        1 for _ in itertools.takewhile(lambda part: isinstance(part, ir.Reduce), region.body[::-1])
-    )
+    reductions = list(itertools.takewhile(lambda part: isinstance(part, ir.Reduce), reversed(region.body)))
+    end = len(region.body) - len(reductions)
     emit.emit(ir.Guard(failed, region.body[:end]))
     emit.check(emit.compute(tasks.finish_region, failed), None)
     return replace(region, body=emit.body + region.body[end:])

@@ -57,4 +57,4 @@ def in_turns(loop: ir.For, updates: Iterable[Update]) -> ir.For:
     for update in updates:
         steps = _steps_of(loop.body, update)
         changes |= {step: [] for step in steps} | {steps[-1]: [ir.InTurn(steps, span=steps[-1].span)]}
-    return replace(loop, body=walk.rewrite(loop.body, changes.get)) if changes else loop
+    return replace(loop, body=walk.replaced(loop.body, changes)) if changes else loop

@@ -30,11 +30,7 @@ def asked_inside(proposal: ir.Proposal) -> Level:
 def asks_who_runs_it(statement: ir.Statement) -> bool:
     """Of the statement itself, and of what it calls."""
     parts = walk.reachable([statement]) if isinstance(statement, ir.Call) else [statement]
-    return any(
-        (isinstance(part, ir.Intrinsic) and part.name == "ptx")
-        or any(effects.mentions(operand, "context") for operand in walk.operands(part))
-        for part in parts
-    )
+    return any((isinstance(part, ir.Intrinsic) and part.name == "ptx") or effects.reads_context(part) for part in parts)
 
 
 def with_gangs(region: ir.Compute, live_after: Live, remarks: Remarks) -> ir.Compute:

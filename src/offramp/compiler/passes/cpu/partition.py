@@ -177,8 +177,7 @@ def _among(levels: Level) -> tuple[Const, Const]:
 def _observes_threads(body: ir.Body) -> bool:
     """Whether it could matter to the program which thread runs what. An inner region of its own does not make it so."""
     return any(
-        isinstance(statement, ir.Callback | ir.Task)
-        or any(effects.mentions(operand, "context") for operand in walk.operands(statement))
+        isinstance(statement, ir.Callback | ir.Task) or effects.reads_context(statement)
         for statement in walk.reachable(body)
     )
 

@@ -21,10 +21,6 @@ _DEPENDENCE = (
 )
 
 
-def asks_for_context(statement: ir.Statement) -> bool:
-    return any(effects.mentions(operand, "context") for operand in walk.operands(statement))
-
-
 class LoopCheck:
     """`exposed` are those of the loop's statements that nothing synchronises."""
 
@@ -44,8 +40,8 @@ class LoopCheck:
                 self.exempt -= {alias.target} - trusted
         if enclosing and enclosing[-1].count == Const(1) and not loop.claimed:
             self.exempt |= {array for statement in walk.statements(loop.body) for array in walk.uses(statement)}
-        outside = derived(scope, asks_for_context).difference(walk.assigned([loop]))
-        self.by_thread = derived(loop.body, asks_for_context, outside)
+        outside = derived(scope, effects.reads_context).difference(walk.assigned([loop]))
+        self.by_thread = derived(loop.body, effects.reads_context, outside)
         self.by_data = derived(
             loop.body, lambda part: isinstance(part, ir.Load) and isinstance(part.source.type, Array)
         )

@@ -121,7 +121,7 @@ def unguarded_statements(body: ir.Body) -> list[ir.Statement]:
     """Less those under `critical` and `atomic`, and those of inner tasks."""
     found = []
     for statement in body:
-        if not (isinstance(statement, ir.Atomic | ir.Task) or getattr(statement, "why", None) is ir.Exclusion.CRITICAL):
+        if not (isinstance(statement, ir.Atomic | ir.Task) or effects.is_critical(statement)):
             found += [statement, *(part for inner in walk.bodies(statement) for part in unguarded_statements(inner))]
     return found
 
@@ -144,9 +144,8 @@ def _check_sections(region: ir.Region, variable: Var) -> None:
                 writes = [part for part in unguarded_statements(section) if variable in walk.targets(part)]
                 if reads and writes and not sets_locks(section):
                     name = variable.name
-                    fix = (
-                        f"add 'reduction({likely_operator(writes[0])}: {name})' or 'private({name})', or use 'critical'"
-                    )
+                    operator = likely_operator(writes[0])
+                    fix = f"add 'reduction({operator}: {name})' or 'private({name})', or use 'critical'"
                     raise CompileError(f"'{name}' is shared, and several sections use it at once", writes[0].span, fix)
 
 
