@@ -35,7 +35,7 @@ def test_against_numpy(code):
         "np.einsum('ii->i', a), np.einsum('...j,kj->k...', a, a), np.dot(a, a[None]), np.mean(a, 1, where=a > -1)",
         "np.mgrid[:n, -1:1:3j], np.ogrid[:2, 1:n], np.fromfunction(lambda i, j: i * n + j, (2, 3)), np.indices((n, 2))",
         "np.select([a > 1, a > 0], [a, np.uint8(n)], -1), np.take_along_axis(a, a.argmax(0, keepdims=True), 0)",
-        "np.repeat(a, [2, 0, 1, n], 0), np.insert(a, -n, 0), np.setdiff1d(a, a[0]), np.copyto(a, n, where=a > 0)",
+        "np.repeat(a, [2, 0, 1, n], 0), np.insert(a, -n, 0), np.setdiff1d(a, a[0]), np.putmask(a, a > 0, True)",
         "np.unique(a > 0, True, True, True), *np.array_split(a, 3), a.ravel('F'), divmod(a, 0.3)",
         "np.lib.stride_tricks.sliding_window_view(a, (2, 3)), np.median(a, 0, keepdims=True), *np.split(a, [1, n], 1)",
     ],

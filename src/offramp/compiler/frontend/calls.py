@@ -142,7 +142,8 @@ def _call_with_values(scope: Scope, callee: Static, arguments: tuple[Value, ...]
         return _cast(emit, arguments[0] if arguments else ZERO, scalar)
     if _is_from_numpy(function) and (stand_in := stand_ins.stand_in_for(function)):
         given = _in_parameter_order(scope, callee, stand_in, arguments, keywords)
-        return emit.call(stand_in, *(stand_ins.as_argument(closures.bound(scope, x)) for x in given))
+        values = (closures.bound(scope, x) for x in given)
+        return emit.call(stand_in, *map(stand_ins.as_argument, values, _signature(stand_in).parameters.values()))
     raise _unsupported(emit, callee)
 
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from offramp.core.primitives import demand
 from offramp.devlib.numpy import compositions
-from offramp.devlib.numpy.stand_ins import helper, stands_for
+from offramp.devlib.numpy.stand_ins import Data, helper, stands_for
 
 # Choosing
 
 
 @stands_for(np.select)
-def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+def select(condlist: Any, choicelist: Any, default: Data = 0) -> Any:
     demand(len(condlist) == len(choicelist) > 0, "np.select needs a choice for each condition", "give as many of each")
     dtype = np.result_type(*choicelist, default)
     result = np.asarray(default).astype(dtype)
@@ -43,14 +43,14 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 
 
 @stands_for(np.putmask)
-def putmask(a: Any, /, mask: Any, values: Any) -> None:
+def putmask(a: Any, /, mask: Any, values: Data) -> None:
     if np.shape(mask) != a.shape or (np.ndim(values) and np.shape(values) != a.shape):
         raise ValueError("the mask, and the values unless they are one number, must have the array's shape")
     a[...] = np.where(mask, np.asarray(values).astype(a.dtype), a)
 
 
 @stands_for(np.insert)
-def insert(arr: Any, obj: Any, values: Any) -> Any:
+def insert(arr: Any, obj: Any, values: Data) -> Any:
     demand(np.ndim(obj) == 0, "np.insert takes one index here", "use np.concatenate")
     flat = np.ravel(arr)
     if not -len(flat) <= obj <= len(flat):

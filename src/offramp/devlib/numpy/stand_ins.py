@@ -5,13 +5,14 @@ An argument that is a constant bool is passed at compile time, so it may decide 
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
 from offramp.core.native import Compilable, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
+Data = Annotated[Any, "data"]  # of a parameter for which a constant bool is a number like any other
 
 STAND_INS: dict[int, Callable[..., Any]] = {}  # by the identity of NumPy's function
 

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -30,8 +31,10 @@ def stand_in_for(function: Any) -> Callable[..., Any] | None:
     return _table().get(id(function))
 
 
-def as_argument(value: Value) -> Value:
-    return Static(value.value) if isinstance(value, Const) and value.type == BOOL else value
+def as_argument(value: Value, parameter: inspect.Parameter) -> Value:
+    if isinstance(value, Const) and value.type == BOOL and parameter.annotation is not stand_ins.Data:
+        return Static(value.value)
+    return value
 
 
 implements(stand_ins.on_host)(lambda emit, *arrays: delegation.are_on_host(*arrays))
