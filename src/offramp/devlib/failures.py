@@ -4,7 +4,7 @@ import sys
 
 from offramp.core.layouts import NO_FAILURE, Control, Envelope, Failure
 from offramp.core.native import Address, Pointer, native
-from offramp.core.primitives import arch, atomic_load, compare_exchange, context, reinterpret, stack
+from offramp.core.primitives import arch, atomic_load, compare_exchange, context, reinterpret, select, stack
 from offramp.devlib import cpython as api
 from offramp.devlib import interrupts, libc
 from offramp.devlib.cpython import Object
@@ -33,6 +33,14 @@ def claim(site: int) -> Address:
 def claim_on_cpu(site: int) -> Address:
     """Never null, and compiled just once."""
     return claim(site)
+
+
+@native(inline=True)
+def claim_unless(went_well: bool, site: int) -> None:
+    """With no branch. Below sm_70, a lane that took one out of a loop would wait until the others had finished it."""
+    failure: Failure = context().failure
+    if compare_exchange(failure.site, NO_FAILURE, select(went_well, NO_FAILURE, site)) == NO_FAILURE and not went_well:
+        reinterpret(Control, failure).alarm[0] = 1
 
 
 @native(inline=True)

@@ -100,7 +100,9 @@ def _call_python(record: Words) -> bool:
 
 @native(inline=True)
 def _noted(is_served: bool) -> bool:
-    if not is_served:
+    if arch():
+        failures.claim_unless(is_served, RAISED_IN_PYTHON)
+    elif not is_served:
         failures.claim(RAISED_IN_PYTHON)
     return is_served
 
