@@ -382,3 +382,38 @@ def test_conveniences():
 def test_a_global_that_cannot_be_used_is_named():
     for code, advice in (("MASKED[0]", "filled"), ("MASKED.sum()", "MaskedArray"), ("ITEMS.append(1)", "a list")):
         assert advice in str(refusal(define(f"def f(): return {code}", MASKED=np.ma.ones(2), ITEMS=[])))
+
+
+@jit
+def jumps_that_end_a_loop(way, n):
+    for k in range(n):
+        if way == 0:
+            for _ in range(3):
+                pass
+            else:
+                n = 9
+                break
+        elif way == 1:
+            for _ in range(3):
+                pass
+            else:
+                continue
+        elif way == 2:
+            for _ in range(3):
+                pass
+            else:
+                return 20 + k
+        elif way == 3:
+            for item in (30, 31):
+                return item + k
+        else:
+            for item in (40, 41):
+                n = item
+                break
+        n += 100
+    return n
+
+
+@pytest.mark.parametrize("way", range(5))
+def test_a_jump_that_ends_a_loops_else_or_an_unrolled_turn(way):
+    check(jumps_that_end_a_loop, way, 2)

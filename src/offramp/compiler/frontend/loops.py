@@ -31,6 +31,12 @@ def _leave(edges: list[Edge], body: ir.Body) -> ir.Body:
     return [ir.Block(label, body)] if edges else body
 
 
+def _emit(scope: Scope, edges: list[Edge], body: ir.Body) -> None:
+    """A body that ends in a jump further out must stay one list, since the rest of that jump is added to it later."""
+    is_unfinished = not edges and any(path.body is body for paths in scope.early_exits for path in paths)
+    scope.emit.emit(*([ir.Block(ir.Label(), body)] if is_unfinished else _leave(edges, body)))
+
+
 def repeat(
     scope: Scope, loop: ast.For | ast.While, lower_body: Callable[[Jumps], None], may_break: bool
 ) -> tuple[ir.Body, State, list[Edge]]:
@@ -106,7 +112,7 @@ def lower_for(scope: Scope, loop: ast.For, lower_suite: LowerSuite) -> None:
         ir.For(counter, items.start, items.stop, turn, accumulators=accumulators(scope, loop), span=scope.emit.span)
     ]
     scope.merge(scope.follow(whole, head, lambda: lower_suite(scope, loop.orelse)) + breaks, loop)
-    scope.emit.emit(*_leave(breaks, whole))
+    _emit(scope, breaks, whole)
 
 
 def _is_uniform(items: tuple[Value, ...]) -> bool:
@@ -129,7 +135,7 @@ def _unroll(scope: Scope, loop: ast.For, items: tuple[Value, ...], lower_suite: 
 
     whole: ir.Body = []
     scope.merge(scope.follow(whole, scope.variables.state, lower_all) + breaks, loop)
-    scope.emit.emit(*_leave(breaks, whole))
+    _emit(scope, breaks, whole)
 
 
 def lower_turn(
@@ -147,7 +153,7 @@ def lower_turn(
     scope.is_reachable = bool(ends)
     if ends:
         scope.variables.state = scope.variables.join(ends, scope.liveness.at_head[loop] | wanted)
-    scope.emit.emit(*_leave(jumps.continues, turn))
+    _emit(scope, jumps.continues, turn)
 
 
 def lower_while(scope: Scope, loop: ast.While, lower_suite: LowerSuite) -> None:
