@@ -20,7 +20,7 @@ from offramp.core.layouts import Context
 from offramp.core.native import sizeof
 
 # The metadata that `module` defines.
-RARE, LIKELY, NO_UNROLLING = "!prof !0", "!prof !1", "!2"
+RARE, LIKELY, NO_UNROLLING, ALIGNED = "!prof !0", "!prof !1", "!2", "!3"
 
 
 class Module(Protocol):
@@ -153,9 +153,11 @@ class FunctionWriter(ExpressionWriter):
         following = self.compute(f"add nsw i64 {self.value(loop.counter)}, {step}")
         self.set(loop.counter, following)
         is_unrolled_enough = loop.lanes or loop.is_fallback or loop.step != Const(1)
-        hints = (
-            f"!llvm.loop {self.module.metadata(f'distinct !{{!self, {NO_UNROLLING}}}')}" if is_unrolled_enough else ""
-        )
+        wishes = [NO_UNROLLING] * bool(is_unrolled_enough)
+        if not (self.is_gpu or loop.is_fallback or walk.contains(loop.body, ir.For, ir.Loop)):
+            wishes.append(ALIGNED)  # a short loop that straddles two lines of the cache may be a fifth slower
+        listed = f"distinct !{{!self, {', '.join(wishes)}}}"
+        hints = f"!llvm.loop {self.module.metadata(listed)}" if wishes else ""
         self._branch(self.compute(f"icmp slt i64 {following}, {stop}"), turn, end, end, hints)
 
     def _write_check(self, statement: ir.Check) -> None:

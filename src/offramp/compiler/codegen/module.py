@@ -43,6 +43,7 @@ class ModuleWriter:
             '!{!"branch_weights", i32 1, i32 2000}',
             '!{!"branch_weights", i32 2000, i32 1}',
             '!{!"llvm.loop.unroll.disable"}',
+            '!{!"llvm.loop.align", i32 64}',
         ]
 
     def write(self, entries: Sequence[ir.Function]) -> ModuleText:
