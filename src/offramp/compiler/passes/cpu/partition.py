@@ -21,6 +21,7 @@ from offramp.compiler.passes.analysis.trace import Trace, ranges
 from offramp.compiler.passes.nesting import inner_threads, is_one_loop, without_level
 from offramp.compiler.passes.remarks import Remarks
 from offramp.compiler.passes.worksharing import Division
+from offramp.core.layouts import Schedule
 from offramp.devlib import arrays, pool, schedules, team
 
 # Below this many instructions of scalar work, waking other threads costs more than they would save.
@@ -123,7 +124,7 @@ class Partitioner:
             ONE,
             independent,
             loop.accumulators,
-            max_lanes=loop.max_lanes,
+            max_lanes=1 if _has_tiny_chunks(loop) else loop.max_lanes,
             span=loop.span,
         )
         if len(counts) == 1:
@@ -143,6 +144,12 @@ class Partitioner:
             emit.emit(replace(inner, start=emit.once(starts[-1] + first), stop=emit.once(starts[-1] + last)))
         with emit.when(begin < end):
             emit.emit(ir.For(row, quotient(begin, width), quotient(end - 1, width) + 1, body))
+
+
+def _has_tiny_chunks(loop: ir.Spread) -> bool:
+    """Then a vector would be nearly empty, and an inner loop is the one to vectorise."""
+    chunk = loop.chunk or (ONE if loop.schedule == Schedule.DYNAMIC else None)
+    return Level.THREAD in loop.levels and loop.schedule != Schedule.GUIDED and chunk in (ONE, Const(2))
 
 
 def _rectangles(division: Division, begin: Expr, end: Expr, inner: ir.For) -> None:
