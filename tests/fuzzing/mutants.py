@@ -121,7 +121,7 @@ def misbehaviour(program):
             f"{type(error).__name__} in {traceback.extract_tb(error.__traceback__)[-1].name}", traceback.format_exc(-4)
         )
     try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, _PATIENCE)
+        signal.setitimer(signal.ITIMER_VIRTUAL, _PATIENCE, _PATIENCE)  # again, if a finalizer swallows the error
         with offramp.device("cpu"), contextlib.redirect_stdout(None):
             function(*arguments) if program.seed % 4 == 0 else None
     except (TimeoutError, offramp.CompileError):
