@@ -8,7 +8,7 @@ import threading
 
 import numpy as np
 import pytest
-from support import check
+from support import check, define, refusal
 
 import offramp
 from offramp import *  # noqa: F403
@@ -244,29 +244,9 @@ def test_clauses_name_members(device):
         acc_copyin(pair[0], 4)
 
 
-@jit
-def leaves_early(a, how):
-    turn = 0
-    for turn in range(1, 4):
-        with acc("data copy(a)"):
-            with omp("target data map(a)"):
-                with acc("kernels async"):
-                    a += turn
-                if how == turn:
-                    return a[1:], turn
-            if how == -turn:
-                break
-            if how == 0:
-                continue
-        a *= 2
-    with acc("data copyin(a)"):
-        if how < -1:
-            return a, 0
-        return np.zeros(2), -turn
-
-
-def test_a_jump_out_of_a_data_region_ends_it(device):
-    for how in range(-2, 5):
-        check(leaves_early, np.ones(3), how)
-        leaves_early(a := np.ones(3), how)
-        assert acc_is_present(a) == (device == "cpu")
+@pytest.mark.parametrize("directive", ['acc("data copy(a)")', 'omp("target data map(a)")'])
+@pytest.mark.parametrize("jump", ["return a.sum()", "break", "continue"])
+def test_a_jump_out_of_a_data_region_is_refused(directive, jump):
+    """A returned sum would be of the host's data, from before the copy back."""
+    function = define(f"def f(a):\n for _ in range(2):\n  with {directive}: {jump}")
+    assert f"'{jump.split()[0]}' cannot leave" in str(refusal(function, np.ones(3)))

@@ -4,7 +4,6 @@ import ast
 
 from offramp.compiler.frontend import assignment, closures, expressions, files, loops, messages
 from offramp.compiler.frontend.constructs import dispatch
-from offramp.compiler.frontend.constructs.openacc import DATA_REGIONS
 from offramp.compiler.frontend.emitter import Unreachable
 from offramp.compiler.frontend.liveness import assigned_names
 from offramp.compiler.frontend.scope import Return, Scope
@@ -107,8 +106,7 @@ def _may_give_file(scope: Scope, node: ast.expr) -> bool:
 
 
 def _lower_jump(scope: Scope, node: ast.Break | ast.Continue | ast.Return) -> None:
-    regions = [name for name in scope.enclosing if name not in DATA_REGIONS]
-    if isinstance(node, ast.Return) and not regions:
+    if isinstance(node, ast.Return) and not scope.enclosing:
         value = closures.kept(scope, expressions.lower(scope, node.value), is_result=True) if node.value else NONE
         scope.returns.append(Return(scope.emit.body, value, scope.emit.span))
     elif isinstance(node, ast.Continue) and scope.jumps:
@@ -116,6 +114,6 @@ def _lower_jump(scope: Scope, node: ast.Break | ast.Continue | ast.Return) -> No
     elif isinstance(node, ast.Break) and scope.jumps and scope.jumps.breaks is not None:
         scope.jumps.breaks.append(scope.here())
     else:
-        cause = f"'{type(node).__name__.lower()}' cannot leave the '{regions[-1]}' region"
+        cause = f"'{type(node).__name__.lower()}' cannot leave the '{scope.enclosing[-1]}' region"
         raise scope.emit.error(cause, "set a flag or use a reduction, and act on it after the region")
     scope.is_reachable = False

@@ -1,7 +1,6 @@
 """The data environment: what `map`, `to`, `from` and `defaultmap` ask for, and the constructs that only move data."""
 
 import ast
-from typing import Any
 
 from offramp.compiler.directives.directive import variable_of
 from offramp.compiler.frontend import expressions
@@ -10,8 +9,8 @@ from offramp.compiler.frontend.constructs.sharing import default_maps, unlisted_
 from offramp.compiler.frontend.values import Static, leaves
 from offramp.compiler.ir import nodes as ir
 from offramp.compiler.ir import walk
-from offramp.compiler.ir.types import INT, Array
-from offramp.compiler.ir.values import ZERO, Const, Expr, Var
+from offramp.compiler.ir.types import Array
+from offramp.compiler.ir.values import Expr
 from offramp.devlib import tasks
 
 Maps = tuple[tuple[Expr, ...], tuple[Expr, ...], tuple[ir.Motion, ...]]
@@ -101,30 +100,16 @@ def lower_data(construct: Construct) -> None:
 
 
 def lower_data_region(construct: Construct, region: ir.Data) -> None:
-    """A `return`, `break` or `continue` goes to the region's end, and on from there once the data is back."""
-    scope, emit, jumps, entry = construct.scope, construct.emit, construct.scope.jumps, construct.scope.variables.state
-    body: ir.Body = []
-    logs: list[tuple[list[Any], int]] = [(log, len(log)) for log in scope.early_exits]
-    with construct.entered(), scope.changed(mapped=scope.mapped.union(construct.directive.listed), jumps=jumps):
-        ends = scope.follow(body, entry, lambda: construct.lower_suite(scope, construct.statements))
-    exits = [(log, position) for log, known in logs for position in range(known, len(log))]
-    way_out, end = emit.variable(ZERO) if exits else Var(INT), ir.Label()
-    for number, (log, position) in enumerate(exits, 1):
-        with emit.into(log[position].body):
-            emit.assign(way_out, Const(number))
-            emit.emit(ir.Exit(end))
-    with emit.into(region.body):
-        emit.emit(*([ir.Block(end, body)] if exits else body))
-        if any(task.offloads for task in walk.find(body, ir.Task)):  # the data must outlast what uses it
-            emit.check(emit.compute(tasks.wait_for_children), None)
-    emit.emit(region)
-    for number, (log, position) in enumerate(exits, 1):
-        is_only_way_left = not ends and number == len(exits)
-        onward: ir.Body = emit.body if is_only_way_left else []
-        log[position] = log[position]._replace(body=onward)
-        if not is_only_way_left:
-            emit.emit(ir.If(way_out.equals(number), onward, []))
-    scope.is_reachable = bool(ends)
+    scope = construct.scope
+    with (
+        construct.emit.into(region.body),
+        construct.entered(),
+        scope.changed(mapped=scope.mapped.union(construct.directive.listed)),
+    ):
+        construct.lower_body()
+        if any(task.offloads for task in walk.find(region.body, ir.Task)):  # the data must outlast what uses it
+            construct.emit.check(construct.emit.compute(tasks.wait_for_children), None)
+    construct.emit.emit(region)
 
 
 def lower_move(construct: Construct) -> None:
