@@ -29,7 +29,7 @@ class VectorMemory:
         if spacing is None or spacing not in INTERLEAVED or not (self._has_masks or mask == self._all_lanes):
             return self._load(load, addresses, mask)
         starts = self._starts(spacing)
-        masks = [mask if mask == self._all_lanes else self._spread_mask(mask, start, spacing) for start in starts]
+        masks = [self._load_mask(mask, start, spacing) for start in starts]
         pieces = [self._load(load, offset(load.source, size * at), own) for at, own in zip(starts, masks, strict=True)]
         halves = [self._picked((first, second), range(2 * self._lanes)) for first, second in (pieces[:2], pieces[-2:])]
         covered = [start + lane for start in (*starts[:2], *starts[-2:]) for lane in range(self._lanes)]
@@ -40,8 +40,8 @@ class VectorMemory:
         if spacing == 1 and store.streams is not None and mask == self._all_lanes:
             is_aligned = (convert(address, INT) & (ir.STREAM_ALIGNMENT - 1)).equals(0)
             value = self._out.once(value)
-            ways = [[replace(store, value=value, streams=streams)] for streams in (TRUE, None)]
-            self._out.emit(ir.If(store.streams & is_aligned, [*ways[0]], [*ways[1]]))
+            streamed, plain = (replace(store, value=value, streams=streams) for streams in (TRUE, None))
+            self._out.emit(ir.If(store.streams & is_aligned, [streamed], [plain]))
         elif spacing == 1:
             self._store(store, address, value, mask)
         elif spacing == -1:
@@ -77,9 +77,12 @@ class VectorMemory:
         """For each element from `start` on, the value of the lane that it is or follows."""
         return self._picked((vector,), [place // spacing for place in range(start, start + self._lanes)])
 
-    def _spread_mask(self, mask: Expr, start: int, spacing: int) -> Expr:
+    def _load_mask(self, mask: Expr, start: int, spacing: int) -> Expr:
+        """With every lane active, what lies between their elements is safe to read too."""
+        if mask == self._all_lanes:
+            return mask
         wanted = Const(tuple(place % spacing == 0 for place in range(start, start + self._lanes)), mask.type)
-        return wanted if mask == self._all_lanes else self._spread(mask, start, spacing) & wanted
+        return self._spread(mask, start, spacing) & wanted
 
     def _starts(self, spacing: int) -> list[int]:
         """The last vector ends at the last lane's element, since there may be no memory beyond."""
